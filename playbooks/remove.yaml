@@ -1,5 +1,9 @@
 # Nodes marked `state: absent` that still work. They leave after their successors have joined.
 steps:
+  # Its successor is prepared by then, so the endpoint is not left waiting for an installation.
+  - {id: leave/retire, hosts: formerBalancers, action: balancer-retire, needsAll: [host/prepare], neededByAll: [lb/configure]}
+  # The same for a node that stays, and that the balancer's `hosts` no longer lists.
+  - {id: lb/retire, hosts: nodes, action: balancer-retire, needsAll: [host/prepare], neededByAll: [lb/configure]}
   - {id: leave/withdraw, hosts: leaving, action: balancer-withdraw, chain: leave, needsAll: [nodes/ready]}
   - {id: leave/evict, hosts: leaving, action: evict-pods, chain: leave, needs: [leave/withdraw]}
   - {id: leave/stop, hosts: leaving, action: stop-api-server, chain: leave, needs: [leave/evict]}

@@ -15,6 +15,7 @@ steps:
   - {id: stale/stop, hosts: stale, action: stop-api-server, chain: stale, needs: [stale/evict]}
   # While etcd lists the member, its old address is known.
   - {id: lb/remove, hosts: stale, action: balancer-remove, chain: stale, needs: [stale/stop]}
-  - {id: etcd/remove, hosts: stale, action: etcd-remove, chain: stale, lock: etcd-membership, needs: [lb/remove, host/mark]}
+  # control-plane/finish passes on the marks of control-plane hosts alone. With host/mark, each worker would wait for all.
+  - {id: etcd/remove, hosts: stale, action: etcd-remove, chain: stale, lock: etcd-membership, needs: [lb/remove, control-plane/finish]}
   - {id: host/reset, hosts: stale, action: reset-host, needs: [host/prepare, lb/drain], needsAll: [etcd/remove]}
   - {id: node/forget, hosts: stale, action: forget-node, needs: [host/reset]}

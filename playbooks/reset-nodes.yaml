@@ -1,10 +1,12 @@
 # `reset --node` on a running cluster. The nodes stay in the inventory, so a balancer keeps them as drained members.
 steps:
-  - {id: leave/withdraw, hosts: stale, action: balancer-withdraw, chain: leave}
+  - {id: leave/retire, hosts: formerBalancers, action: balancer-retire}
+  - {id: leave/withdraw, hosts: stale, action: balancer-withdraw, chain: leave, needsAll: [leave/retire]}
   - {id: leave/evict, hosts: stale, action: evict-pods, chain: leave, needs: [leave/withdraw]}
   - {id: leave/stop, hosts: stale, action: stop-api-server, chain: leave, needs: [leave/evict]}
   - {id: leave/etcd, hosts: stale, action: etcd-remove, chain: leave, lock: etcd-membership, needs: [leave/stop]}
-  - {id: leave/reset, hosts: stale, action: reset-host, needs: [leave/etcd]}
+  - {id: leave/key, hosts: stale, action: remove-encryption-key, needs: [leave/etcd]}
+  - {id: leave/reset, hosts: stale, action: reset-host, needs: [leave/key]}
   - {id: leave/forget, hosts: stale, action: forget-node, needs: [leave/reset]}
 
   - {id: leave/ranges, hosts: coordinator, action: recollect-ranges, needsAll: [leave/forget]}

@@ -193,9 +193,11 @@ impl Store {
 
 async fn save(archive: Archive, path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    std::fs::create_dir_all(folder)?;
     let mut options = tempfile::Builder::new();
     options.prefix(".keelson-bundle").permissions(std::fs::Permissions::from_mode(0o666));
-    let (file, name) = options.tempfile_in(path.parent().unwrap_or(&path))?.into_parts();
+    let (file, name) = options.tempfile_in(folder)?.into_parts();
     let mut file = tokio::fs::File::from_std(file);
     tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(128 << 10, archive.into_reader()), &mut file).await?;
     file.sync_all().await?;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 
+use super::output::Output;
 use super::site::{self, InventoryArg};
 use super::{Exit, Format, Global, print};
 use crate::actions::prepare::{self, images};
@@ -83,6 +84,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
     let world = World::offline(&site, Intent::default())?;
     let usual = format!("{}-{}.tar", site.inventory.name, world.version()?);
     let path = args.out.clone().or(named).unwrap_or_else(|| usual.into());
+    Output::Bundle.admit(&path)?;
 
     let (view, step) = site::progress(global, "bundle");
     let written = write(&world, args, &path, &step).await;

@@ -16,6 +16,7 @@ use crate::actions::{Run, prepare};
 use crate::cluster::lock::Lock;
 use crate::cluster::wait;
 use crate::cluster::world::{Intent, Site, World};
+use crate::diagnose::failure::Failures;
 use crate::diagnose::probes;
 use crate::engine::journal::Journal;
 use crate::engine::{self, Report, StepContext};
@@ -95,6 +96,9 @@ enum Pass {
 
 pub(super) async fn run(global: &Global, inventory: &InventoryArg, site: &Site, request: Request) -> Result<Exit> {
     let view = View::new(global.output, global.verbose > 0);
+    if let Some(path) = &request.options.report {
+        view.report_to(path, &site.inventory.name)?;
+    }
     let next = match &request.goal {
         Goal::Backup(_) => "run the same command again".to_owned(),
         goal if goal.destroys_data() => inventory.command(global, &format!("resume --confirm {}", site.inventory.name)),
@@ -117,11 +121,6 @@ pub(super) async fn run(global: &Global, inventory: &InventoryArg, site: &Site, 
         print::warning(&error.report());
     }
     view.finish(exit as u8, result.as_ref().err());
-    if let Some(Err(error)) =
-        session.request.options.report.as_ref().map(|path| view.write_report(path, &site.inventory.name))
-    {
-        print::warning(&error.report());
-    }
     match &result {
         Err(error) => print::error(error),
         Ok(Exit::Interrupted) => print::note("Interrupted."),
@@ -192,7 +191,7 @@ impl Session<'_> {
         world.look_at_hosts(step, |node| node.trouble.is_none()).await;
         world.outlast_jobs(step).await?;
         world.look_at_cluster(step).await?;
-        if self.request.goal == Goal::Apply {
+        if matches!(self.request.goal, Goal::Apply | Goal::Restore(_)) {
             prepare::read_secrets(world).await?;
         }
         let mut plan = self.request.goal.plan(world)?;
@@ -231,7 +230,8 @@ impl Session<'_> {
         let Some(plan) = interrupted.run_until_cancelled(self.prepare(&mut world, step)).await else {
             return Ok(Pass::Done(Exit::Interrupted));
         };
-        let runner = Arc::new(Runner { plan: plan?, run: Run::new(world, lock.lost.clone()) });
+        let runner =
+            Arc::new(Runner { plan: plan?, run: Run::new(world, lock.lost.clone()), failures: Failures::default() });
         let world: &World = &runner.run;
         if !runner.plan.is_empty() {
             let report = self.execute(&runner, lock).await?;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::output::{Output, write_private};
 use super::site::{self, InventoryArg};
 use super::{Exit, Global, findings, print};
 use crate::cluster::world::{Intent, World};
@@ -27,6 +28,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
+    args.bundle.iter().try_for_each(|path| Output::Evidence.admit(path))?;
     let site = args.inventory.open(global, Purpose::Cluster)?;
     let mut world = World::new(&site, Intent::default())?;
     let (view, step) = site::progress(global, "doctor");
@@ -37,7 +39,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
     view.pause();
     let exit = findings::conclude(global.output, &report);
     if let Some(path) = &args.bundle {
-        site::write_private(path, &bundle::build(&world, &report).await?)?;
+        write_private(path, &bundle::build(&world, &report).await?)?;
         print::note(&format!(
             "Saved the evidence in {}. It has names, addresses and logs: read it before you share it.",
             path.display()

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::site::{self, InventoryArg, write_private};
+use super::output::write_private;
+use super::site::{self, InventoryArg};
 use super::{Exit, Format, Global, print};
 use crate::cluster::course::refuse_all;
 use crate::cluster::kubeadm::to_yaml;

@@ -17,6 +17,7 @@ mod kubeconfig;
 mod lb;
 mod listing;
 mod new;
+mod output;
 mod plan;
 mod print;
 mod reset;

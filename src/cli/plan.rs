@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::output::{Output, write_private};
 use super::site::{self, InventoryArg};
 use super::{Exit, Format, Global, listing, print};
 use crate::cluster::notes::MEMBER_MISSING;
@@ -67,6 +68,7 @@ enum GraphFormat {
 }
 
 pub(crate) async fn run(global: &Global, Args { inventory, scope, options }: Args) -> Result<Exit> {
+    options.out.iter().try_for_each(|path| Output::Plan.admit(path))?;
     let site = inventory.open(global, Purpose::Cluster)?;
     extras::check(&site.inventory)?;
     let (view, step) = site::progress(global, "observe");
@@ -89,21 +91,18 @@ pub(crate) async fn run(global: &Global, Args { inventory, scope, options }: Arg
         render(&world, &plan, folder)?;
     }
     if let Some(path) = &options.out {
-        site::write_private(
-            path,
-            &serde_json::to_vec_pretty(&Saved::new(&world, &plan)).or_fail("cannot save the plan")?,
-        )?;
+        write_private(path, &serde_json::to_vec_pretty(&Saved::new(&world, &plan)).or_fail("cannot save the plan")?)?;
     }
     match (options.graph, global.output) {
         (Some(GraphFormat::Dot), _) => print::out(&listing::dot(&steps)),
         (Some(GraphFormat::Mermaid), _) => print::out(&listing::mermaid(&steps)),
         (None, Format::Json) => {
             #[derive(serde::Serialize)]
-            struct Output<'a, S, N> {
+            struct Listing<'a, S, N> {
                 steps: &'a S,
                 notes: &'a N,
             }
-            print::json(&Output { steps: &steps, notes: &notes });
+            print::json(&Listing { steps: &steps, notes: &notes });
         }
         (None, Format::Text) => print::out(&listing::text(&world.inventory.name, &steps, &notes)),
     }

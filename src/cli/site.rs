@@ -50,18 +50,3 @@ pub(super) fn progress(global: &Global, label: &str) -> (Arc<View>, StepContext)
     let view = View::new(super::Format::Text, global.verbose > 0);
     (view.clone(), StepContext::detached(label, view))
 }
-
-/// Writes a file that only its owner can read, all at once.
-pub(super) fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || {
-        // A kubeconfig is often a link, and the link is kept.
-        let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        std::io::Write::write_all(&mut file, content)?;
-        file.as_file().sync_all()?;
-        file.persist(&path).map(drop).map_err(std::io::Error::from)
-    };
-    write().or_fail(format_args!("cannot write {}", path.display()))
-}

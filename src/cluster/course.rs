@@ -178,6 +178,7 @@ impl World {
         }))?;
         refuse_all(self.nodes.iter().filter(|node| !node.absent && node.is_usable()).filter_map(contradiction))?;
         refuse_all(self.nodes.iter().filter(|node| !node.absent).filter_map(|node| self.misnamed(node)))?;
+        refuse_all(self.api.as_ref().and_then(|api| api.unadoptable.clone()))?;
         let renamed: Vec<String> = self.nodes.iter().filter_map(|node| node.former_name().map(str::to_owned)).collect();
         for node in &mut self.nodes {
             let balanced = self.pools.iter().any(|pool| pool.is_managed() && pool.departed.contains_key(&node.name));

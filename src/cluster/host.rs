@@ -17,6 +17,7 @@ const SCRIPT: &str = concat!(
     include_str!("../../templates/host/facts-extras.sh"),
     "section end\n"
 );
+const STATE: &str = concat!(include_str!("../../templates/host/facts.sh"), "section end\n");
 
 /// A script's output, cut at the lines that start with a record separator. It may hold keys, so it has no `Debug`.
 #[derive(Clone, Default)]
@@ -58,9 +59,17 @@ pub(crate) struct HostFacts {
 
 impl HostFacts {
     pub(crate) async fn gather(host: &Host, control_plane: bool, etcd_data: &str, names: &[&str]) -> Result<Self> {
-        let role = if control_plane { "control-plane" } else { "other" };
+        Self::ask(host, SCRIPT, if control_plane { "control-plane" } else { "other" }, etcd_data, names).await
+    }
+
+    /// Without what is installed, which takes most of the time to find out.
+    pub(crate) async fn gather_state(host: &Host, etcd_data: &str, names: &[&str]) -> Result<Self> {
+        Self::ask(host, STATE, "other", etcd_data, names).await
+    }
+
+    async fn ask(host: &Host, script: &str, role: &str, etcd_data: &str, names: &[&str]) -> Result<Self> {
         let names = names.iter().copied().filter(|name| name.parse::<IpAddr>().is_err());
-        let command = Command::script("facts", SCRIPT, [role, etcd_data].into_iter().chain(names));
+        let command = Command::script("facts", script, [role, etcd_data].into_iter().chain(names));
         Self::parse(&host.run(command).await?.stdout).map_err(|error| error.within(host.label()))
     }
 
@@ -76,6 +85,13 @@ impl HostFacts {
             ca_hash: sections.get(layout::CA_CERTIFICATE).and_then(|pem| pki::ca_hash(pem).ok()),
             sections,
         })
+    }
+
+    /// What the program printed when it was asked for its version.
+    pub(crate) fn version_line(&self, program: &str) -> Option<&str> {
+        self.sections
+            .lines("prepare")
+            .find_map(|line| line.strip_prefix("version ")?.strip_prefix(program)?.strip_prefix(' '))
     }
 
     pub(crate) fn has_etcd_data(&self) -> bool {
@@ -156,6 +172,11 @@ impl HostFacts {
     pub(crate) fn kubelet_certificate_expired(&self) -> bool {
         let expiry = self.sections.get("kubelet-certificate").and_then(|pem| pki::expiry(pem.as_bytes()));
         expiry.is_some_and(|expiry| expiry < Timestamp::now())
+    }
+
+    /// It is expired, or a replacement was cut short.
+    pub(crate) fn needs_kubelet_certificate(&self) -> bool {
+        self.kubelet_certificate_expired() || self.sections.get("kubelet-certificate") == Some("")
     }
 
     /// The leaf certificate of the control plane that expires first.

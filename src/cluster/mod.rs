@@ -15,6 +15,7 @@ pub(crate) mod endpoint;
 pub(crate) mod errand;
 pub(crate) mod etcd;
 pub(crate) mod evict;
+mod hand_edits;
 pub(crate) mod holds;
 pub(crate) mod host;
 pub(crate) mod https;

@@ -188,6 +188,11 @@ impl Node {
         self.facts().records.applied.get(&part)
     }
 
+    /// The built-in balancer is running there, whatever the inventory says.
+    pub(crate) fn shows_balancer(&self) -> bool {
+        self.facts().runs("keelson-haproxy.service")
+    }
+
     pub(crate) fn is_marked(&self) -> bool {
         self.facts().records.mark.is_some()
     }

@@ -14,7 +14,7 @@ use super::api::{Api, text};
 use super::kubeadm::Recorded;
 use super::{token, wait};
 use crate::engine::StepContext;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub(crate) const NODES: &str = "/api/v1/nodes";
 pub(crate) const CORE_DNS: &str = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
@@ -90,6 +90,10 @@ pub(crate) struct ApiFacts {
     pub(crate) dns_down: bool,
     /// The Secrets of join tokens that a run left behind.
     pub(crate) tokens: Vec<String>,
+    /// The part of `recorded`'s ClusterConfiguration that only the static pods have yet.
+    pub(crate) hand_edits: Option<Value>,
+    /// Why the settings of a cluster that has no record yet cannot be told.
+    pub(crate) unadoptable: Option<Error>,
 }
 
 impl ApiFacts {
@@ -100,7 +104,7 @@ impl ApiFacts {
         let dns = api.get(CORE_DNS).await?;
         let dns_down =
             dns.is_some_and(|dns| dns["spec"]["replicas"] != 0 && dns["status"]["availableReplicas"].is_null());
-        Ok(Self { nodes, recorded, dns_down, tokens: token::leftovers(api).await? })
+        Ok(Self { nodes, recorded, dns_down, tokens: token::leftovers(api).await?, ..Self::default() })
     }
 }
 
@@ -116,11 +120,11 @@ impl NodeWatch {
         let (sender, nodes) = watch::channel(nodes);
         let task = tokio::spawn(async move {
             loop {
-                if let Err(error) = follow(&api, &version, &sender).await {
-                    tracing::debug!("the watch of Nodes ended: {error}");
-                    // A server that lists but will not watch must not be asked in a tight loop.
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
+                let ended = follow(&api, &mut version, &sender).await;
+                // A server that will not keep a watch must not be asked in a tight loop.
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                let Err(error) = ended else { continue };
+                tracing::debug!("the watch of Nodes broke: {error}");
                 if let Ok((nodes, current)) = list_nodes(&api).await {
                     sender.send_replace(nodes);
                     version = current;
@@ -128,6 +132,11 @@ impl NodeWatch {
             }
         });
         Ok(Self { nodes, _task: AbortOnDropHandle::new(task) })
+    }
+
+    /// How many kubelets have stopped reporting.
+    pub(crate) fn lost(&self) -> usize {
+        self.nodes.borrow().values().filter(|node| node.lost).count()
     }
 
     /// Waits until `condition` holds. It says what is lacking otherwise.
@@ -168,15 +177,18 @@ impl NodeWatch {
     }
 }
 
-async fn follow(api: &Api, version: &str, sender: &watch::Sender<Nodes>) -> Result<()> {
+/// Leaves in `version` the point from which the next watch goes on.
+async fn follow(api: &Api, version: &mut String, sender: &watch::Sender<Nodes>) -> Result<()> {
     let mut events = api.watch(NODES, version).await?;
     while let Some(event) = events.next().await? {
         let node = NodeObject::parse(&event["object"]);
+        let reached = node.resource_version.clone();
         match event["type"].as_str() {
             Some("ADDED" | "MODIFIED") => sender.send_modify(|nodes| drop(nodes.insert(node.name.clone(), node))),
             Some("DELETED") => sender.send_modify(|nodes| drop(nodes.remove(&node.name))),
             _ => return wait::not_yet(&event["object"]["message"]),
         }
+        *version = reached;
     }
     Ok(())
 }

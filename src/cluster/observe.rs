@@ -81,6 +81,11 @@ impl World {
         HostFacts::gather(&node.ssh, false, etcd_data_dir(&self.desired), &[&self.inventory.endpoint.host]).await
     }
 
+    /// As [`Self::look_again`], without the programs and images.
+    pub(crate) async fn state_now(&self, node: &Node) -> Result<HostFacts> {
+        HostFacts::gather_state(&node.ssh, etcd_data_dir(&self.desired), &[&self.inventory.endpoint.host]).await
+    }
+
     /// Waits for the commands that an earlier run left running, and looks at their hosts again.
     pub(crate) async fn outlast_jobs(&mut self, step: &StepContext) -> Result<()> {
         let busy = |node: &Node| {
@@ -109,6 +114,7 @@ impl World {
             self.look_at_control_plane().await?;
         }
         classify::standings(self);
+        self.keep_hand_edits().await;
         self.settle_settings()?;
         step.waiting("the balancer");
         self.look_at_pools().await;
@@ -174,6 +180,7 @@ impl World {
             self.current = api.recorded.settings.clone();
             if let Some(version) = &self.inventory.kubernetes {
                 self.desired = Settings::desired(&self.inventory, version, api.recorded.adopted.as_ref())?;
+                self.desired.keep_key_type(&self.inventory, &self.current);
             }
             takes_workloads =
                 api.nodes.values().any(|node| node.is_control_plane() && !node.has_taint(CONTROL_PLANE_ROLE));
@@ -202,6 +209,10 @@ impl World {
                     Err(error) if error.is_unreachable() => {}
                     Err(error) => pool.trouble = Some(error),
                 }
+                // These have yet to be added, under their own names, and must go again when their nodes leave.
+                let leaving =
+                    pool.first_members(this).into_iter().filter(|node| node.absent && !pool.pending.is_empty());
+                pool.departed.extend(leaving.map(|node| (node.name.clone(), vec![node.name.clone()])));
             }
         }))
         .await;

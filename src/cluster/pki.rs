@@ -52,7 +52,7 @@ impl Authorities {
         Self::names().all(|name| self.0.contains_key(name))
     }
 
-    /// Makes the pairs that are missing, as kubeadm would for this ClusterConfiguration.
+    /// Makes the pairs that are missing, for this ClusterConfiguration.
     pub(crate) async fn completed(mut self, cluster: &Value) -> Result<Self> {
         let algorithm = cluster["encryptionAlgorithm"].as_str().unwrap_or("RSA-2048");
         let life = match cluster["caCertificateValidityPeriod"].as_str() {
@@ -70,7 +70,9 @@ impl Authorities {
                         .with_fix("add the key or remove the certificate: Keelson does not support an external CA"));
                 }
                 (_, false) => {
-                    let algorithm = algorithm.to_owned();
+                    // Services that trust the cluster's tokens through OIDC may know only RS256.
+                    let signs_tokens = authority.is_none() && !algorithm.starts_with("RSA");
+                    let algorithm = if signs_tokens { "RSA-2048" } else { algorithm }.to_owned();
                     making.push((
                         private,
                         public,
@@ -129,8 +131,8 @@ fn make(algorithm: &str, authority: Option<&str>, life: SignedDuration) -> Resul
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.key_usages =
-        vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment, KeyUsagePurpose::KeyCertSign];
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
+    params.key_usages.extend(algorithm.starts_with("RSA").then_some(KeyUsagePurpose::KeyEncipherment));
     (params.not_before, params.not_after) = (from_now(-BACKDATE)?, from_now(life)?);
     Ok((key.serialize_pem(), params.self_signed(&key).or_fail("cannot sign the CA")?.pem()))
 }
@@ -182,6 +184,10 @@ mod tests {
         let first = Authorities::default().completed(&settings).await.unwrap();
         let left = expiry(first.certificate().as_bytes()).unwrap().duration_since(Timestamp::now());
         assert_eq!(left.as_hours(), 47);
+        let is_rsa = |name: &str| {
+            KeyPair::from_pem(first.0[name].expose_secret()).unwrap().algorithm() == &rcgen::PKCS_RSA_SHA256
+        };
+        assert!(is_rsa("sa.key") && !is_rsa("ca.key"));
 
         let own = Authorities::collect(|name| name.starts_with("ca.").then(|| first.0[name].expose_secret().into()));
         assert!(!own.is_complete());

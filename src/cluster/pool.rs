@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::node::Node;
-use super::world::Site;
+use super::records::Owed;
+use super::world::{Site, World};
 use crate::balancer::builtin::Builtin;
 use crate::balancer::{Balancer, Health, Inspection, Member, Target, aws, exec, f5, gcp, haproxy};
 use crate::error::{Error, Result};
@@ -89,6 +90,13 @@ impl Pool {
             Ok::<_, Error>(())
         };
         self.trouble = looking.await.err();
+    }
+
+    /// A new built-in balancer may get the endpoint's address at once, so it starts with the nodes that are serving.
+    pub(crate) fn first_members<'a>(&self, world: &'a World) -> Vec<&'a Node> {
+        let new = self.builtin.is_some() && self.members.as_ref().is_none_or(Vec::is_empty);
+        let serving = |node: &&Node| node.api_ready && !node.held && !node.owes(Owed::Rotation) && !node.stale;
+        world.control_plane().filter(|node| new && serving(node)).collect()
     }
 
     /// The driver, if the balancer answered.

@@ -209,6 +209,11 @@ impl Scene {
 
     /// Classified, and not yet decided on.
     pub(crate) fn world(&self) -> World {
+        self.world_for(|_| {})
+    }
+
+    /// `narrow` gets the world before anything is seen.
+    pub(crate) fn world_for(&self, narrow: impl FnOnce(&mut World)) -> World {
         let site = Site {
             inventory: Sealed::new(self.inventory.clone()),
             folder: Default::default(),
@@ -216,6 +221,7 @@ impl Scene {
             dialer: Sealed::new(Dialer::new(Some(Path::new("/dev/null"))).unwrap()),
         };
         let mut world = World::new(&site, self.intent).unwrap();
+        narrow(&mut world);
         let machine = |node: &Node| self.machines.get(&node.host).cloned().unwrap_or_default();
         for node in &mut world.nodes {
             if machine(node).silent {

@@ -152,7 +152,8 @@ fn admit_versions(world: &World) -> Result<()> {
     if target == oldest {
         return Ok(());
     }
-    let left_behind = world.api.iter().flat_map(|api| api.nodes.values()).filter_map(|object| {
+    let objects = || world.api.iter().flat_map(|api| api.nodes.values());
+    let left_behind = objects().filter_map(|object| {
         let version = object.kubelet.as_ref().filter(|version| version.minor + 3 < target.minor)?;
         Some(skew(
             format!("the kubelet of {} is {version}, too old for {target}", object.name),
@@ -163,9 +164,26 @@ fn admit_versions(world: &World) -> Result<()> {
         Error::refused(format!("an upgrade needs every control-plane node, and {} cannot be reached", node.name))
             .with_fix("bring it back, or list it with `state: absent`")
     });
-    let joining = world.nodes.iter().filter(|node| node.is_entering()).map(|node| {
-        Error::refused(format!("{} cannot join while the cluster moves from {oldest} to {target}", node.name))
-            .with_fix(format!("apply the two changes one at a time: leave the node out until the upgrade is done, or keep `kubernetes: {oldest}` until it has joined"))
+    let unlisted = objects().filter(|object| {
+        let other_minor = object.kubelet.as_ref().is_none_or(|version| version.minor != target.minor);
+        object.is_control_plane() && other_minor && world.node(&object.name).is_none()
     });
-    refuse_all(left_behind.chain(away).chain(joining))
+    let unlisted = unlisted.map(|object| {
+        skew(
+            format!("the control-plane node {} is not in the inventory, and would stay behind", object.name),
+            "list it, with `state: absent` if it is to go".to_owned(),
+        )
+    });
+    let joining = world.nodes.iter().filter(|node| node.is_entering()).map(|node| {
+        let fix = if newest == oldest {
+            format!("keep `kubernetes: {oldest}` until it has joined")
+        } else if node.stale {
+            "give it `state: absent` until the upgrade is done".to_owned()
+        } else {
+            "leave it out until the upgrade is done".to_owned()
+        };
+        Error::refused(format!("{} cannot join while the cluster moves from {oldest} to {target}", node.name))
+            .with_fix(fix)
+    });
+    refuse_all(left_behind.chain(away).chain(unlisted).chain(joining))
 }

@@ -1,5 +1,6 @@
 //! Names the cause of a failed step, from its output, the node's logs, and the probes that separate the candidates.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -16,20 +17,37 @@ use crate::error::{Error, Kind};
 /// With the watch for crash loops, this keeps a report within half a minute or so of the first crash.
 const PATIENCE: Duration = Duration::from_secs(15);
 const LAST_WORDS: usize = 5;
+/// The probes load the control plane, and one fault may fail every worker. Later failures are judged by their logs.
+const PROBED: usize = 10;
 
-pub(crate) fn explain<'a>(world: &'a World, node: &'a Node, error: Error, tail: &'a [String]) -> BoxFuture<'a, Error> {
-    Box::pin(async move {
-        // A broken connection is tried again, and a refusal has given its reason.
-        if error.cause.is_some() || error.kind != Kind::Failed {
-            return error;
-        }
-        let (logs, probed) = tokio::join!(
-            timeout(PATIENCE, evidence::logs_of(node, evidence::RECENT)),
-            timeout(PATIENCE, probes::after_failure(world, node))
-        );
-        let probed = probed.unwrap_or_else(|_| vec![Finding::not_run("the node", "the probes did not end in time")]);
-        conclude(error, tail, &node.name, &logs.ok().and_then(Result::ok).unwrap_or_default(), &probed)
-    })
+/// The failures of one run.
+#[derive(Default)]
+pub(crate) struct Failures(AtomicUsize);
+
+impl Failures {
+    pub(crate) fn explain<'a>(
+        &'a self,
+        world: &'a World,
+        node: &'a Node,
+        error: Error,
+        tail: &'a [String],
+    ) -> BoxFuture<'a, Error> {
+        Box::pin(async move {
+            // A broken connection is tried again, and a refusal has given its reason.
+            if error.cause.is_some() || error.kind != Kind::Failed {
+                return error;
+            }
+            let probing = async {
+                let early = self.0.fetch_add(1, Ordering::Relaxed) < PROBED;
+                if early { probes::after_failure(world, node).await } else { Vec::new() }
+            };
+            let (logs, probed) =
+                tokio::join!(timeout(PATIENCE, evidence::logs_of(node, evidence::RECENT)), timeout(PATIENCE, probing));
+            let probed =
+                probed.unwrap_or_else(|_| vec![Finding::not_run("the node", "the probes did not end in time")]);
+            conclude(error, tail, &node.name, &logs.ok().and_then(Result::ok).unwrap_or_default(), &probed)
+        })
+    }
 }
 
 fn conclude(mut error: Error, tail: &[String], host: &str, logs: &Sections, probed: &[Finding]) -> Error {

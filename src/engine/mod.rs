@@ -49,6 +49,8 @@ pub(crate) struct Step {
     pub(crate) lock: Option<String>,
     /// Held by a host from its first step of this chain to its last. After a failure in it, no further host is admitted.
     pub(crate) chain: Option<String>,
+    /// Of the steps that wait for one place, the lowest rank gets it, and among equals the lowest index.
+    pub(crate) rank: usize,
     pub(crate) deadline: Duration,
 }
 

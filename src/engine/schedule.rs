@@ -56,8 +56,8 @@ struct Pool<'a> {
     gate: usize,
     name: &'a str,
     free: usize,
-    /// Waiting steps, and their claims.
-    queue: BTreeMap<usize, usize>,
+    /// Waiting steps by rank and index, and their claims.
+    queue: BTreeMap<(usize, usize), usize>,
     freed_by: Option<usize>,
     closed: bool,
 }
@@ -167,7 +167,7 @@ impl<'a> Schedule<'a> {
         pending().next()?;
         let mut error = Error::failed(format!("no step can start, with {} still to run", pending().count()));
         for pool in &self.pools {
-            if let Some((&first, _)) = pool.queue.first_key_value() {
+            if let Some((&(_, first), _)) = pool.queue.first_key_value() {
                 let gate = ["the chain ", "the lock ", "the limit on hosts"][pool.gate];
                 error = error.with_seen(format!("{} waits for {gate}{}", steps[first].id, pool.name));
             }
@@ -211,7 +211,7 @@ impl<'a> Schedule<'a> {
                 let claim = &mut self.claims[id];
                 if !claim.held {
                     claim.waiting.push(index);
-                    self.pools[claim.pool].queue.insert(index, id);
+                    self.pools[claim.pool].queue.insert((self.graph.steps()[index].rank, index), id);
                     self.changed.insert((step.passed, claim.pool));
                     step.queued_in_turn = self.turns;
                     return;
@@ -242,7 +242,7 @@ impl<'a> Schedule<'a> {
             claim.held = true;
         }
         for &step in &waiting {
-            pool.queue.remove(&step);
+            pool.queue.remove(&(self.graph.steps()[step].rank, step));
             if let Some(holder) = pool.freed_by.filter(|_| self.steps[step].queued_in_turn < self.turns) {
                 self.steps[step].waited_for = Some((holder, GATES[pool.gate]));
             }

@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use self::playbook::Playbook;
 use crate::actions::{Change, Handle};
+use crate::cluster::node::{Node, Role};
+use crate::cluster::records::Owed;
 use crate::cluster::world::World;
 use crate::engine::{Graph, Limits, Step};
 use crate::error::Result;
@@ -105,6 +107,7 @@ impl Plan {
                         when: entry.when,
                         lock: entry.lock.clone(),
                         chain: entry.chain.clone(),
+                        rank: if entry.chain.is_some() { turn(node) } else { place(node, index) },
                         deadline: action.deadline(),
                     });
                     work.push(Work { action: action.clone(), node: index, change });
@@ -134,6 +137,20 @@ impl Plan {
         };
         steps.iter().zip(&self.work).map(list).collect()
     }
+}
+
+/// A chain first takes a node that is down, while the others can still cover for it, then one that a run left half done.
+fn turn(node: &Node) -> usize {
+    let down = node.is_control_plane() && !node.api_ready && (node.stale || !node.is_entering());
+    let half_done = [Owed::Update, Owed::Rotation, Owed::Uncordon].into_iter().any(|debt| node.owes(debt));
+    2 * usize::from(!down) + usize::from(!half_done)
+}
+
+/// Over the limit on hosts, workers go last, and each as far as it can before the next. So init and the first joins
+/// run while other workers are still being prepared.
+fn place(node: &Node, index: usize) -> usize {
+    const TURNS: usize = 4;
+    if node.role == Role::Worker { TURNS + index } else { 0 }
 }
 
 fn distinct<'a>(parts: impl Iterator<Item = &'a Rc<Edges>>) -> Vec<Rc<Edges>> {

@@ -29,6 +29,8 @@ pub(crate) enum Hosts {
     Nodes,
     /// Hosts that run the built-in balancer.
     Balancers,
+    /// Nodes that ran it, and are leaving.
+    FormerBalancers,
     /// The nodes and the balancer hosts.
     All,
     /// One control-plane node, for a step that concerns the whole cluster.
@@ -51,17 +53,13 @@ impl Hosts {
             Self::Workers => node.role == Role::Worker && node.is_active(),
             Self::Nodes => node.role != Role::Balancer && node.is_active(),
             Self::Balancers => node.runs_balancer && node.is_active(),
+            Self::FormerBalancers => (node.runs_balancer || node.shows_balancer()) && node.course == Course::Leave,
             Self::All => node.is_active(),
             Self::Coordinator => Some(node.name.as_str()) == coordinator,
             Self::Stale => node.stale,
             Self::Leaving => node.course == Course::Leave && !node.stale,
         };
-        let mut indices: Vec<usize> = (0..world.nodes.len()).filter(|index| chosen(&world.nodes[*index])).collect();
-        if matches!(self, Self::ControlPlane | Self::Stale) {
-            // A node that is down goes first, while the others can still cover for it.
-            indices.sort_by_key(|index| world.nodes[*index].api_ready);
-        }
-        indices
+        (0..world.nodes.len()).filter(|index| chosen(&world.nodes[*index])).collect()
     }
 }
 

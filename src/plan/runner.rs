@@ -4,13 +4,14 @@ use async_trait::async_trait;
 
 use super::Plan;
 use crate::actions::Run;
-use crate::diagnose;
+use crate::diagnose::failure::Failures;
 use crate::engine::{self, Outcome, StepContext};
 use crate::error::{Error, Result};
 
 pub(crate) struct Runner {
     pub(crate) plan: Plan,
     pub(crate) run: Run,
+    pub(crate) failures: Failures,
 }
 
 #[async_trait]
@@ -21,6 +22,6 @@ impl engine::Runner for Runner {
     }
 
     async fn explain(&self, index: usize, error: Error, tail: &[String]) -> Error {
-        diagnose::failure::explain(&self.run, &self.run.nodes[self.plan.work[index].node], error, tail).await
+        self.failures.explain(&self.run, &self.run.nodes[self.plan.work[index].node], error, tail).await
     }
 }

@@ -18,7 +18,7 @@ use super::peer::{Peer, Route};
 use super::proxy::Proxy;
 use super::target::{Target, Via};
 use super::wire::{Tap, Wire};
-use super::{Stream, lock};
+use super::{Stream, lock, open_files};
 use crate::error::{Error, Result};
 
 /// Three unanswered keepalives end the connection, 16 s after the last sign of life.
@@ -150,6 +150,7 @@ async fn greet(peer: &Peer, route: &Route, jump: Option<&Arc<Link>>, preferred: 
     let deadline = Instant::now() + target.deadline;
     let timed_out = || failed(&format!("timed out after {} s", target.deadline.as_secs()));
     let opened = timeout_at(deadline, transport(peer, target, jump, &failed)).await;
+    open_files::keep_spare().map_err(Setback::Final)?;
     let (stream, proxy) = opened.unwrap_or_else(|_| Err(timed_out())).map_err(Setback::Final)?;
 
     let (wire, tap) = Wire::new(stream);

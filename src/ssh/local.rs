@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use console::Term;
-use rustix::process::{Resource, Rlimit, getrlimit, getuid, setrlimit};
+use rustix::process::getuid;
 
 pub(super) struct Local {
     pub(super) user: String,
@@ -69,17 +69,4 @@ fn user_name() -> String {
     let entry = passwd.lines().find(|line| line.split(':').nth(2) == Some(&uid));
     let listed = entry.and_then(|line| line.split(':').next()).map(str::to_owned);
     listed.or_else(|| std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok()).unwrap_or(uid)
-}
-
-/// Each host takes a socket, or three pipes, and the usual soft limit is 1,024.
-pub(super) fn raise_open_file_limit() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    // macOS reports no hard limit, yet refuses more than 10,240.
-    for wanted in [65_536, 10_240] {
-        let wanted = maximum.unwrap_or(wanted).min(wanted);
-        let enough = current.is_none_or(|current| current >= wanted);
-        if enough || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok() {
-            return;
-        }
-    }
 }

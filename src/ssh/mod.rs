@@ -9,6 +9,7 @@ mod known_hosts;
 mod link;
 mod local;
 mod login;
+mod open_files;
 mod pattern;
 mod peer;
 mod pipe;
@@ -55,7 +56,7 @@ pub(crate) struct Dialer {
 impl Dialer {
     /// `ssh_config` replaces `~/.ssh/config`. Dials nothing.
     pub(crate) fn new(ssh_config: Option<&Path>) -> Result<Self> {
-        local::raise_open_file_limit();
+        open_files::raise_limit();
         Self::on(Local::detect(), ssh_config)
     }
 

@@ -24,6 +24,8 @@ use crate::inventory::Ssh;
 use crate::secret::Source;
 
 const MAX_JUMPS: usize = 16;
+/// One sshd process holds a socket for each host behind a connection, and can usually open 1,024 files.
+const HOSTS_PER_JUMP: usize = 250;
 
 pub(super) struct Shared {
     pub(super) local: Local,
@@ -65,7 +67,8 @@ impl Shared {
     fn jump(self: &Arc<Self>, host: &str, settings: &Ssh) -> Arc<Peer> {
         let mut jumps = lock(&self.jumps);
         let known = jumps.entry((host.to_owned(), settings.clone())).or_default();
-        let peer = known.upgrade().unwrap_or_else(|| Peer::new(self, host, settings));
+        let peer = known.upgrade().filter(|peer| Arc::strong_count(peer) <= HOSTS_PER_JUMP);
+        let peer = peer.unwrap_or_else(|| Peer::new(self, host, settings));
         *known = Arc::downgrade(&peer);
         peer
     }

@@ -16,18 +16,19 @@ for key in net/{ipv4/ip_forward,ipv6/conf/{all/forwarding,default/disable_ipv6},
   [[ -f /proc/sys/$key ]] && read -r value <"/proc/sys/$key" && echo "sysctl ${key//\//.} $value"
 done
 
-version() { [[ ${BASH_CMDS[$1]:-} ]] && echo "version $1 $(timeout 20 "$@" 2>/dev/null | head -n 1)"; }
-version containerd --version &
-version runc --version &
+declare -A asked
+version() { [[ ${BASH_CMDS[$1]:-} ]] && exec {answer}< <(GOMAXPROCS=1 GOGC=off exec "$@" </dev/null 2>/dev/null) && asked[$1]=$answer; }
+version containerd --version
+version runc --version
 # The record of the kubelet's settings has its version, unless the programs were replaced since.
 record=/var/lib/keelson/applied/kubelet
 if [[ ! -f $record || $(find -L "${BASH_CMDS[kubeadm]:-/dev/null}" "${BASH_CMDS[kubelet]:-/dev/null}" -cnewer $record) ]]; then
-  version kubeadm version -o short &
-  version kubelet --version &
+  version kubeadm version -o short
+  version kubelet --version
 fi
 images=
 if [[ -L /run/systemd/units/invocation:containerd.service ]]; then images=$(timeout 20 ctr -n k8s.io images list -q 2>/dev/null); fi
-wait
+for program in "${!asked[@]}"; do read -r -t 20 -u "${asked[$program]}" line && echo "version $program $line"; done
 section images
 echo "$images"
 

@@ -1,14 +1,21 @@
 # shellcheck shell=bash
-# reset ETCD_DATA SOCKET FOR_GOOD: wipes what kubeadm and Keelson made of the host. Runtime, binaries and images stay.
+# reset ETCD_DATA SOCKET FOR_GOOD RETURNS: wipes what kubeadm and Keelson made. Runtime, binaries and images stay.
 set -euo pipefail
 shopt -s nullglob
-etcd_data=$1 socket=$2 for_good=$3 kube=/etc/kubernetes records=/var/lib/keelson
+etcd_data=$1 socket=$2 for_good=$3 returns=$4 kube=/etc/kubernetes records=/var/lib/keelson
 
 systemctl stop kubelet 2>/dev/null || true
 for unit in keelson-{detour.service,redirect.service,readyz.socket,routes.service}; do
   systemctl stop "$unit" 2>/dev/null || true
   systemctl --quiet --no-reload disable "$unit" 2>/dev/null || true
 done
+
+# kubeadm empties pki, where operators also keep files that their flags name. A host that is to join again needs those.
+if [[ $returns && -d $kube/pki && ! -d $records/pki ]]; then
+  rm -rf $records/pki.new && mkdir -p $records && cp -a $kube/pki/. $records/pki.new
+  rm -f $records/pki.new/{ca,sa,apiserver{,-etcd-client,-kubelet-client},front-proxy-{ca,client},etcd/{ca,server,peer,healthcheck-client}}.{crt,key,pub}
+  mv $records/pki{.new,}
+fi
 
 if command -v kubeadm >/dev/null; then
   # With admin.conf there, kubeadm would wait for a cluster that may be gone. Its etcd phase is not
@@ -36,5 +43,7 @@ rm -rf "$etcd_data/member" /var/lib/cni /var/log/pods/* /run/keelson /run/flanne
   /etc/keelson/{init.yaml,join.yaml,issued.yaml,patches,network,redirect} /etc/keelson-readyz.sh /etc/systemd/system/keelson-{redirect,readyz,routes}* \
   $kube/{pki/*,*.conf,manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml} /var/lib/kubelet/kubeadm-flags.env \
   $records/{applied,parked,previous,previous.new,previous-kubelet,owed/{init,join,update,uncordon,proof}}
+if [[ $returns && -d $records/pki ]]; then cp -a $records/pki/. $kube/pki/; fi
+rm -rf $records/pki{,.new}
 # The mark goes last, so that a reset that is cut short leaves a host that is still this cluster's.
 if [[ $for_good ]]; then rm -rf $records/{replaced,owed,mark.json}; fi

@@ -6,6 +6,13 @@ last_crash='' crashes=0 round=0
 
 has_bad_flag() { grep -qsE '^[^ ]+ std(err|out) F (Error: (unknown flag|invalid argument)|flag provided but not defined)' "$1"; }
 
+# Asking systemd every round would cost more than all the rest.
+kubelet_runs() {
+  local processes
+  for processes in /sys/fs/cgroup/{,systemd/}system.slice/kubelet.service/cgroup.proc[s]; do read -r _ <"$processes" && return; done
+  return 1
+} 2>/dev/null
+
 while :; do
   # The kubelet numbers a container's logs by its restarts.
   for folder in /var/log/pods/kube-system_*/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}/; do
@@ -31,7 +38,7 @@ while :; do
     fi
   done
   # Before kubeadm has configured it, the kubelet crashes by design.
-  if ((round > 1)) && [[ -f /var/lib/kubelet/config.yaml ]]; then
+  if ((round > 1)) && [[ -f /var/lib/kubelet/config.yaml ]] && ! kubelet_runs; then
     state=$(systemctl show kubelet --property SubState,ExecMainStartTimestampMonotonic)
     if [[ $state == *auto-restart* && $state != "$last_crash" ]]; then
       last_crash=$state

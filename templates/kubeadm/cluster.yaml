@@ -3,6 +3,8 @@ kind: ClusterConfiguration
 clusterName: {{ name }}
 kubernetesVersion: {{ version }}
 controlPlaneEndpoint: {{ endpoint }}
+# A CA lasts ten years, and NIST retires RSA-2048 after 2030. These keys also take no time to make.
+encryptionAlgorithm: ECDSA-P256
 networking:
   podSubnet: {{ pods }}
   serviceSubnet: {{ services }}

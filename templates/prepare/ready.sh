@@ -7,3 +7,5 @@ if [[ $1 ]] && ! serves_cri; then
   exit 1
 fi
 [[ -L /etc/systemd/system/multi-user.target.wants/kubelet.service ]] || systemctl --quiet enable kubelet
+# Until kubeadm configures and starts it, the kubelet only crashes every few seconds.
+[[ -e /var/lib/kubelet/config.yaml || ! -L /run/systemd/units/invocation:kubelet.service ]] || systemctl stop kubelet

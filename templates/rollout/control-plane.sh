@@ -3,6 +3,14 @@
 PATH=$1:$PATH
 reconfigure=$2 renew=$3 etcd=$4
 
+if [[ $reconfigure && $etcd ]]; then
+  old=$(etcd_minor "$previous"/manifests) || true
+  new=$(kubeadm config images list --config "$config" | sed -n 's|.*/etcd:v\?\([0-9]*\.[0-9]*\)\..*|\1|p')
+  if [[ $old && $new ]] && ! sort --check=quiet --version-sort <<<"$old"$'\n'"$new"; then
+    echo "etcd $old has run here, and $new may refuse its data: set kubeadm.cluster.etcd.local.imageTag to a $old release"
+    exit 1
+  fi
+fi
 if [[ $reconfigure ]]; then
   # A certificate's names are fixed when it is made.
   rm -f "$kube"/pki/apiserver.{crt,key}

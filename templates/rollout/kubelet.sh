@@ -11,11 +11,12 @@ configure() {
   unshare --mount sh -c 'mount -t tmpfs none "$1/pki" && exec kubeadm init phase kubelet-start --config "$2"' - "$kube" "$config"
 }
 
+# /healthz answers before the container manager has started, which some settings make fail. Its last act is this socket.
 healthy() {
   local deadline=$((SECONDS + 40))
   # "Activating" here means that it has crashed and is waiting to be restarted.
   while ((SECONDS < deadline)) && systemctl --quiet is-active kubelet; do
-    answers "$port" /healthz && return 0
+    [[ /var/lib/kubelet/device-plugins/kubelet.sock -nt /var/lib/kubelet/config.yaml ]] && answers "$port" /healthz && return 0
     sleep 0.2
   done
   return 1

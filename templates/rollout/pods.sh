@@ -86,6 +86,8 @@ etcd_is_up() {
 # Once a newer minor of etcd has run, the older may refuse its data for good. So it is not rolled back.
 keep_newer_etcd() {
   if [[ -f $manifests/etcd.yaml && $(etcd_minor $manifests) != "$(etcd_minor $previous/manifests)" ]] && etcd_is_up; then
+    # In the record too, or it would pass for an edit by hand.
+    sed -i "\\|  $manifests/etcd.yaml\$|c $(sha256sum $manifests/etcd.yaml)" "${previous%/*}/applied/control-plane"
     cp -a $manifests/etcd.yaml $previous/manifests/
   fi
 }

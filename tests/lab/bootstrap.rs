@@ -14,7 +14,7 @@ fn builds_a_highly_available_cluster() {
     assert_eq!(lab.fingerprint(&NODES), blank, "plan changed a host");
     assert_eq!(enabled(), CONTROL_PLANE, "plan changed the balancer");
 
-    let mut apply = lab.start("apply --yes --plan plan.json");
+    let mut apply = lab.start("apply --yes --plan plan.json --report run.html");
     apply.reach(Point::Started("control-plane/init"));
     let joiners = lab.watch_joiners();
     let applied = apply.end().exits(0);
@@ -23,6 +23,16 @@ fn builds_a_highly_available_cluster() {
     ran.sort_by_key(|id| planned.iter().position(|other| other == id));
     assert_eq!(ran, planned);
     assert_eq!(applied.events().last().unwrap()["event"], "run-finished");
+    let joins =
+        applied.events().filter(|it| it["step"].as_str().is_some_and(|id| id.starts_with("control-plane/join")));
+    let first_two: Vec<_> = joins
+        .map(|it| it["event"].clone())
+        .filter(|it| it == "step-started" || it == "step-finished")
+        .take(2)
+        .collect();
+    assert_eq!(first_two, ["step-started"; 2], "the first join kept etcd's lock to its end");
+    let report = std::fs::read_to_string(lab.folder.join("run.html")).unwrap();
+    assert!(planned.iter().all(|id| report.replace("&#x2F;", "/").contains(id)), "{report}");
     lab.assert_healthy();
     assert_ne!(lab.fingerprint(&NODES), blank);
 
@@ -34,15 +44,16 @@ fn builds_a_highly_available_cluster() {
 
 fn keeps_its_secrets(lab: &Lab, applied: &Ended) {
     let logs = std::fs::read_dir(lab.state().join("logs")).unwrap().map(|entry| entry.unwrap().path());
-    let files = logs.chain([lab.state().join("journal.jsonl"), lab.folder.join("plan.json")]);
+    let files =
+        logs.chain([lab.state().join("journal.jsonl"), lab.folder.join("plan.json"), lab.folder.join("run.html")]);
     let mut text: String = files.map(|path| std::fs::read_to_string(path).unwrap()).collect();
     text.extend([applied.stdout.as_str(), &applied.stderr]);
     text.extend(NODES.map(|node| sh(node, "cat /var/lib/keelson/jobs/* /etc/keelson/*.yaml; journalctl -o cat")));
     assert!(text.contains("This node has joined the cluster"), "kubeadm's output was not searched");
 
-    let keys = sh("cp1", "cd /etc/kubernetes; for key in pki/{,etcd/}*.key; do sed -n 5p $key; done");
-    let admin = sh("cp1", "sed -n 's/.*client-key-data: //p' /etc/kubernetes/admin.conf | cut -c200-260");
-    assert!(keys.lines().count() > 8);
+    let keys = sh("cp1", "cd /etc/kubernetes; for key in pki/{,etcd/}*.key; do sed -n 2p $key; done");
+    let admin = sh("cp1", "sed -n 's/.*client-key-data: //p' /etc/kubernetes/admin.conf | cut -c70-130");
+    assert!(keys.lines().count() > 8 && keys.lines().all(|line| line.len() == 64), "these are no parts of keys");
     for secret in keys.lines().chain([admin.as_str(), "PRIVATE KEY"]) {
         assert!(!text.contains(secret), "a key has leaked");
     }

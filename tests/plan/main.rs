@@ -4,6 +4,7 @@ mod blank;
 mod errands;
 mod journal;
 mod offline;
+mod outputs;
 mod released;
 mod rendered;
 mod unreachable;

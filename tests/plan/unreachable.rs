@@ -41,3 +41,16 @@ fn kubeconfig_leaves_the_operators_file_alone() {
     assert_eq!(site.keelson("kubeconfig --merge").exits(1).says("cp1").out, "");
     assert_eq!(site.read(".kube/config"), "current-context: other\n");
 }
+
+#[test]
+fn a_lack_of_open_files_is_not_blamed_on_the_hosts() {
+    let site = Site::new(CLUSTER);
+    let apply = |limits: &str| -> Run {
+        let keelson = site.command("apply --yes");
+        let mut command = Command::new("prlimit");
+        command.arg(format!("--nofile={limits}")).arg(keelson.get_program()).args(keelson.get_args());
+        command.current_dir(&site.folder).env("HOME", site.folder.path()).output().unwrap().into()
+    };
+    apply("36:36").exits(5).says("allows Keelson 36 open files").says("ulimit -Hn");
+    assert!(!apply("36:1000").exits(5).says("only 0 of 3").err.contains("open files"));
+}

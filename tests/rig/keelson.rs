@@ -52,6 +52,7 @@ impl Lab {
             .current_dir(&self.folder)
             .args(["--ssh-config", "ssh_config", "--output", "json", "-v"])
             .args(words.split(' '))
+            .env("PASSPHRASE", "the lab's backups")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(stderr.try_clone().unwrap())

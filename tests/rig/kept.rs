@@ -1,4 +1,4 @@
-//! Requests on one kept-alive HTTP/2 connection. curl does not tell one that GOAWAY turned away from one that failed.
+//! Requests on one kept-alive connection. curl would hide a failure there, by sending the request again.
 
 use std::error::Error;
 use std::process::Stdio;
@@ -7,7 +7,8 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use h2::client::SendRequest;
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
@@ -15,7 +16,7 @@ use serde_json::json;
 use super::{ENDPOINT, sh};
 
 #[expect(deprecated, reason = "the lab needs no post-quantum key exchange")]
-fn connector() -> tokio_rustls::TlsConnector {
+fn connector(protocol: &str) -> tokio_rustls::TlsConnector {
     let [authority, certificate, key] = ["certificate-authority", "client-certificate", "client-key"]
         .map(|part| sh("gw", &format!("cat /run/load/{part}")).into_bytes());
     let mut roots = rustls::RootCertStore::empty();
@@ -24,28 +25,58 @@ fn connector() -> tokio_rustls::TlsConnector {
     let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
     let mut config = config.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(&key).unwrap()).unwrap();
-    config.alpn_protocols = vec![b"h2".to_vec()];
+    config.alpn_protocols = vec![protocol.into()];
     Arc::new(config).into()
 }
 
-async fn connect(tls: &tokio_rustls::TlsConnector) -> Result<SendRequest<Bytes>, Box<dyn Error>> {
+enum Connection {
+    One(http1::SendRequest<Full<Bytes>>),
+    Two(h2::client::SendRequest<Bytes>),
+}
+
+async fn connect(tls: &tokio_rustls::TlsConnector) -> Result<Connection, Box<dyn Error>> {
     let mut socat = tokio::process::Command::new("docker")
         .args(["exec", "-i", "keelson-lab-gw", "socat", "-", &format!("TCP:{ENDPOINT}:6443,nodelay")])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
     let pipes = tokio::io::join(socat.stdout.take().unwrap(), socat.stdin.take().unwrap());
-    let (sender, connection) = h2::client::handshake(tls.connect(ENDPOINT.try_into()?, pipes).await?).await?;
+    let stream = tls.connect(ENDPOINT.try_into()?, pipes).await?;
+    if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+        let (sender, connection) = h2::client::handshake(stream).await?;
+        tokio::spawn(connection);
+        return Ok(Connection::Two(sender));
+    }
+    let (sender, connection) = http1::handshake(hyper_util::rt::TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    Ok(sender)
+    Ok(Connection::One(sender))
+}
+
+fn head(body: Option<&str>) -> http::request::Builder {
+    let url = format!("https://{ENDPOINT}:6443/api/v1/namespaces/default");
+    let request = if body.is_some() { http::Request::post(url + "/configmaps") } else { http::Request::get(url) };
+    request.header("content-type", "application/json")
+}
+
+/// `None` if the server had closed the connection, so that nothing was sent.
+async fn send_one(sender: &mut http1::SendRequest<Full<Bytes>>, body: Option<&str>) -> hyper::Result<Option<u16>> {
+    let request = head(body).header("host", ENDPOINT).body(body.unwrap_or_default().to_owned().into()).unwrap();
+    if sender.ready().await.is_err() {
+        return Ok(None);
+    }
+    match sender.try_send_request(request).await {
+        Ok(response) => {
+            let status = response.status().as_u16();
+            response.collect().await.map(|_| Some(status))
+        }
+        Err(mut error) => error.take_message().map(|_| None).ok_or_else(|| error.into_error()),
+    }
 }
 
 /// `None` if the server's GOAWAY says that it has not seen the request.
-async fn send(sender: SendRequest<Bytes>, body: Option<&str>) -> Result<Option<u16>, h2::Error> {
+async fn send_two(sender: h2::client::SendRequest<Bytes>, body: Option<&str>) -> Result<Option<u16>, h2::Error> {
     let exchange = async {
-        let url = format!("https://{ENDPOINT}:6443/api/v1/namespaces/default");
-        let request = if body.is_some() { http::Request::post(url + "/configmaps") } else { http::Request::get(url) };
-        let request = request.header("content-type", "application/json").body(()).unwrap();
+        let request = head(body).body(()).unwrap();
         let (response, mut stream) = sender.ready().await?.send_request(request, body.is_none())?;
         if let Some(body) = body {
             // If this fails, the response says why.
@@ -64,9 +95,9 @@ async fn send(sender: SendRequest<Bytes>, body: Option<&str>) -> Result<Option<u
 /// Writes ConfigMaps with the label, or with none reads, until the other end of `stop` is dropped.
 /// Returns a line for each request, as `load.sh` logs them.
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(label: Option<String>, stop: Receiver<()>) -> String {
+pub async fn run(protocol: &str, label: Option<String>, stop: Receiver<()>) -> String {
     let body = label.map(|label| json!({"metadata": {"generateName": "load-", "labels": {label: ""}}}).to_string());
-    let (tls, mut kept, mut log) = (connector(), None, String::new());
+    let (tls, mut kept, mut log) = (connector(protocol), None, String::new());
     let mut pace = tokio::time::interval(Duration::from_millis(143));
     pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     while stop.try_recv() == Err(TryRecvError::Empty) {
@@ -74,19 +105,23 @@ pub async fn run(label: Option<String>, stop: Receiver<()>) -> String {
         let start = Instant::now();
         let request = async {
             loop {
-                let sender = match kept.take() {
-                    Some(sender) => sender,
+                let mut connection = match kept.take() {
+                    Some(connection) => connection,
                     None => connect(&tls).await?,
                 };
-                if let Some(status) = send(sender.clone(), body.as_deref()).await? {
-                    kept = Some(sender);
+                let answer = match &mut connection {
+                    Connection::One(sender) => send_one(sender, body.as_deref()).await?,
+                    Connection::Two(sender) => send_two(sender.clone(), body.as_deref()).await?,
+                };
+                if let Some(status) = answer {
+                    kept = Some(connection);
                     return Ok::<_, Box<dyn Error>>(status);
                 }
             }
         };
         let result = tokio::time::timeout(Duration::from_secs(30), request).await.unwrap_or_else(|it| Err(it.into()));
         let (status, why) = result.map_or_else(|error| (0, error.to_string()), |status| (status, String::new()));
-        log += &format!("RESULT {status} {} kept-alive {why}\n", start.elapsed().as_secs_f32());
+        log += &format!("RESULT {status} {} kept-alive {protocol} {why}\n", start.elapsed().as_secs_f32());
     }
     log
 }

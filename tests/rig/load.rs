@@ -9,7 +9,7 @@ use super::{ENDPOINT, eventually, sh, try_sh};
 pub struct Load {
     label: String,
     start: Instant,
-    kept: [(mpsc::Sender<()>, JoinHandle<String>); 2],
+    kept: [(mpsc::Sender<()>, JoinHandle<String>); 4],
 }
 
 pub struct Figures {
@@ -26,9 +26,10 @@ impl Load {
         let label = format!("load-{}", rand::random::<u32>());
         let admin = sh(from, "cat /etc/kubernetes/admin.conf");
         sh("gw", &format!("set -- {ENDPOINT} {label} '{admin}'\n{}", include_str!("load.sh")));
-        let kept = [None, Some(label.clone())].map(|label| {
+        let kept = [("h2", false), ("h2", true), ("http/1.1", false), ("http/1.1", true)].map(|(protocol, writes)| {
+            let label = writes.then(|| label.clone());
             let (stop, stopped) = mpsc::channel();
-            (stop, std::thread::spawn(|| super::kept::run(label, stopped)))
+            (stop, std::thread::spawn(|| super::kept::run(protocol, label, stopped)))
         });
         Self { label, start: Instant::now(), kept }
     }

@@ -18,7 +18,7 @@ scenarios! {
     dropped_hairpin: "`unmanaged`, dropping members' own connections" => behind_dropping();
     f5_virtual_server: "F5, first with a client-ssl profile" => behind_f5();
     builtin_on_two_hosts: "`builtin` on two hosts, and the one with the address stopped" => builtin_failover();
-    builtin_on_the_nodes: "`builtin` on the control-plane nodes, and every host restarted" => builtin_on_nodes();
+    builtin_on_the_nodes: "`builtin` on the control-plane nodes, every host restarted, the holder replaced, one reset and one unlisted" => builtin_on_nodes();
     haproxy_lacking_a_server: "`haproxy` with no server for cp3, and one for a stranger" => incomplete_haproxy();
 }
 
@@ -206,7 +206,37 @@ fn builtin_on_nodes() -> String {
     NODES.iter().for_each(|host| power("start", host));
     assert_builtin_serves(&lab, &CONTROL_PLANE);
     lab.assert_pods_reach_each_other();
-    "Healthy; the cluster and pod traffic come back by themselves".into()
+
+    let holders = |hosts: &[&'static str]| {
+        let holds = |host: &&str| sh(host, "ip -o address").contains(&format!("{ENDPOINT}/"));
+        hosts.iter().copied().filter(holds).collect::<Vec<_>>()
+    };
+    let [holder] = holders(&CONTROL_PLANE)[..] else { panic!("not one holder") };
+    let place = CONTROL_PLANE.iter().position(|host| *host == holder).unwrap();
+    lab.install(&["cp4"]);
+    lab.list("cp4");
+    lab.edit(|inventory| inventory["controlPlane"][place]["state"] = "absent".into());
+    let mut apply = lab.start("apply --yes");
+    apply.reach(Point::Finished("lb/add@cp4"));
+    let now = holders(&["cp1", "cp2", "cp3", "cp4"]);
+    assert!(now.len() == 1 && now != [holder], "{now:?} hold the address");
+    apply.end().exits(0);
+    let staying: Vec<&str> = ["cp1", "cp2", "cp3", "cp4"].into_iter().filter(|host| *host != holder).collect();
+    lab.assert_cluster(&[&staying, &NODES[3..]].concat());
+    assert_builtin_serves(&lab, &staying);
+    assert_eq!(lab.run("plan").exits(0).planned(), [""; 0]);
+
+    lab.run("reset --node cp4 --confirm lab --yes").exits(0);
+    sh("cp4", "! pgrep -x 'haproxy|keepalived|etcd'");
+    lab.run("apply --yes").exits(0);
+    assert_builtin_serves(&lab, &staying);
+
+    lab.edit(|inventory| inventory["loadBalancer"]["hosts"] = json!(staying[..2]));
+    lab.run("apply --yes").exits(0);
+    sh("cp4", "! pgrep -x 'haproxy|keepalived'");
+    eventually("one holder", || Some(holders(&staying)).filter(|it| it.len() == 1).ok_or("not one".to_owned()));
+    lab.assert_cluster(&[&staying, &NODES[3..]].concat());
+    "Healthy; the cluster and pod traffic come back by themselves; the address has one holder in the replacement".into()
 }
 
 fn incomplete_haproxy() -> String {

@@ -175,7 +175,7 @@ fn on_a_running_cluster() -> String {
     lab.run("doctor --bundle evidence.tar.gz").exits(0);
     let evidence =
         output(std::process::Command::new("tar").arg("-xOf").arg(lab.folder.join("evidence.tar.gz"))).unwrap();
-    let key = sh("cp1", "sed -n 5p /etc/kubernetes/pki/apiserver-etcd-client.key");
+    let key = sh("cp1", "sed -n 2p /etc/kubernetes/pki/apiserver-etcd-client.key");
     assert!(evidence.contains("kube-apiserver") && !evidence.contains("PRIVATE KEY-") && !evidence.contains(&key));
 
     let binding = "rolebinding -n kube-public kubeadm:bootstrap-signer-clusterinfo";

@@ -22,21 +22,12 @@ impl Action for Configure {
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let Some((builtin, _)) = pool(run, node).and_then(|pool| pool.builtin.as_ref()) else {
-            return Ok(Outcome::Unchanged);
-        };
-        // A new host may get the endpoint's address at once, so it starts with the members that are serving.
-        let serving = |other: &&Node| other.api_ready && !other.held && !other.owes(Owed::Rotation) && !other.stale;
-        let known = pool(run, node).and_then(|pool| pool.members.as_ref()).is_some_and(|members| !members.is_empty());
-        let first: Vec<_> = run
-            .control_plane()
-            .filter(|other| !known && serving(other))
-            .map(|other| other.target(run.port()))
-            .collect();
+        let Some(pool) = pool(run, node) else { return Ok(Outcome::Unchanged) };
+        let Some((builtin, _)) = &pool.builtin else { return Ok(Outcome::Unchanged) };
         step.waiting("HAProxy to start");
         builtin.configure(&run.builtin_config(node)?).await?;
-        for target in &first {
-            crate::balancer::Balancer::add(builtin.as_ref(), target).await?;
+        for member in pool.first_members(run) {
+            crate::balancer::Balancer::add(builtin.as_ref(), &member.target(run.port())).await?;
         }
         Ok(Outcome::Changed)
     }

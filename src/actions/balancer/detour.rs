@@ -24,7 +24,7 @@ pub(in crate::actions) async fn own_route_is_gone(run: &Run, node: &Node, step: 
     let endpoint = &run.inventory.endpoint.host;
     let what = format!("its local route for {endpoint} to go");
     let gone = wait::until(step, &what, Duration::from_secs(300), || async {
-        if run.look_again(node).await?.swallows(endpoint) {
+        if run.state_now(node).await?.swallows(endpoint) {
             wait::not_yet(format!("{endpoint} is still in its local routing table"))
         } else {
             Ok(())

@@ -7,12 +7,14 @@ mod drain;
 mod redirect;
 mod relay;
 mod remove;
+mod retire;
 pub(crate) mod rotation;
 mod seed;
 pub(super) mod withdraw;
 
 pub(super) const ACTIONS: super::Actions = &[
     ("balancer-configure", &configure::Configure),
+    ("balancer-retire", &retire::Retire),
     ("balancer-relay", &relay::Relay),
     ("balancer-seed", &seed::Seed),
     ("balancer-drain", &drain::Drain),

@@ -6,6 +6,7 @@ use crate::actions::phases;
 use crate::actions::prelude::*;
 use crate::actions::repair::reset::wipe;
 use crate::cluster::errand::{Errand, Restoring};
+use crate::cluster::node::{Role, Standing};
 use crate::cluster::objects::node_path;
 use crate::cluster::observe::etcd_data_dir;
 use crate::cluster::{job, pods, wait};
@@ -77,11 +78,17 @@ impl Action for Wipe {
 
 pub(super) struct Start;
 
+/// In the backup their Nodes are Ready, and perhaps elsewhere, which would pass for other machines with their names.
+fn joining_again<'a>(world: &'a World, first: &'a Node) -> impl Iterator<Item = &'a str> {
+    let blank = |node: &Node| node.role == Role::Worker && node.standing == Standing::Blank;
+    let others = world.nodes.iter().filter(move |node| node.is_control_plane() || blank(node));
+    others.map(|node| node.name.as_str()).filter(|name| *name != first.name)
+}
+
 #[async_trait]
 impl Action for Start {
     fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let others: Vec<&str> =
-            world.control_plane().map(|it| it.name.as_str()).filter(|it| *it != node.name).collect();
+        let others: Vec<&str> = joining_again(world, node).collect();
         let deleted = (!others.is_empty()).then(|| format!("delete the restored Nodes of {}", others.join(", ")));
         let then = "the other nodes are planned once this one serves".to_owned();
         let change = Change::new("start a control plane of one from the snapshot and the backup's CAs");
@@ -107,9 +114,8 @@ impl Action for Start {
             if alone && membership.quorum { Ok(()) } else { wait::not_yet(membership.summary()) }
         })
         .await?;
-        // In the backup they are Ready, and perhaps elsewhere, which would pass for other machines with their names.
-        for other in run.control_plane().filter(|other| other.name != node.name) {
-            run.api().await?.delete(&node_path(&other.name)).await?;
+        for other in joining_again(run, node) {
+            run.api().await?.delete(&node_path(other)).await?;
         }
         record(run, node).await?;
         node.ssh.write(&[order.receipt()]).await?;

@@ -64,9 +64,9 @@ async fn piece(lines: &mut JsonLines) -> Result<Option<(Vec<u8>, u64)>> {
 
 fn take<'a>(run: &'a Run, node: &'a Node, sink: &'a mut Sink, step: &'a StepContext) -> BoxFuture<'a, Result<()>> {
     Box::pin(async move {
-        let settings = match node.applied(Part::ControlPlane).filter(|_| run.api.is_none()) {
-            Some(applied) => run.current.with_control_plane_part(&applied.settings),
-            None => run.current.clone(),
+        let settings = match (&run.api, node.applied(Part::ControlPlane)) {
+            (None, Some(applied)) => run.current.with_control_plane_part(&applied.settings),
+            _ => run.current.clone(),
         };
         let (files, etcd) = (files(node).await?, run.etcd_on(node).await?);
         if run.phase == Phase::Running {
@@ -113,7 +113,9 @@ impl Action for ToOperator {
         let Destination { file, keys } = destination(world)?;
         let form = if keys.encrypts() { "encrypted" } else { "not encrypted" };
         let behind = "etcd has no quorum, so the snapshot may lack the last writes".to_owned();
-        let details = Vec::from_iter(world.etcd.iter().all(|etcd| !etcd.quorum).then_some(behind));
+        let mut details = Vec::from_iter(world.etcd.iter().all(|etcd| !etcd.quorum).then_some(behind));
+        let unclear = world.api.as_ref().and_then(|api| api.unadoptable.as_ref());
+        details.extend(unclear.map(|why| format!("a restore from it loses what was edited by hand: {why}")));
         let summary = format!("write etcd's data, the CAs and the encryption keys to {}, {form}", file.display());
         Some(Change::new(summary).with_details(details))
     }

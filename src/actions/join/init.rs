@@ -24,7 +24,7 @@ impl Action for Init {
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         let again = node.standing == Standing::HalfInitialised;
-        if !again && run.look_again(node).await?.has_cluster_state() {
+        if !again && run.state_now(node).await?.has_cluster_state() {
             return Err(Error::refused(format!("kubeadm has run on {} since the plan was made", node.name)));
         }
         let mut files =

@@ -7,6 +7,7 @@ use super::seen::Seen;
 use super::{PARTS, firewall, images, runtime};
 use crate::actions::prelude::*;
 use crate::artifacts::{self, Arch, Wanted};
+use crate::cluster::errand::Errand;
 use crate::cluster::node::Role;
 use crate::cluster::world::Phase;
 
@@ -54,8 +55,8 @@ pub(crate) fn mends(world: &World, node: &Node, cause: &str) -> bool {
 
 /// Refuses a run that lacks something. `ignored` are the causes that the operator has waved through.
 pub(crate) async fn admit(world: &World, ignored: &[String], step: &StepContext) -> Result<()> {
-    if world.phase == Phase::Dark {
-        // Until the API answers, nothing is prepared.
+    if world.phase == Phase::Dark && !matches!(world.errand, Errand::Restore(_)) {
+        // Until the API answers, only a restore prepares anything.
         return Ok(());
     }
     let (mut refusals, mut warnings) = (Problems::default(), Problems::default());

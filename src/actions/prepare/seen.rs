@@ -55,7 +55,7 @@ impl<'a> Seen<'a> {
 
     pub(super) fn version(self, program: &str) -> Option<Version> {
         static NUMBERS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d+\.\d+\.\d+").expect("the pattern is valid"));
-        NUMBERS.find(self.after(&format!("version {program}"))?)?.as_str().parse().ok()
+        NUMBERS.find(self.0.version_line(program)?)?.as_str().parse().ok()
     }
 
     pub(super) fn sysctl(self, key: &str) -> Option<&'a str> {

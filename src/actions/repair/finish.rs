@@ -29,9 +29,7 @@ impl Action for Finish {
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         if node.is_control_plane() {
             revive::start(run, node, step).await?;
-        } else if node.facts().kubelet_certificate_expired()
-            || node.facts().sections.get("kubelet-certificate") == Some("")
-        {
+        } else if node.facts().needs_kubelet_certificate() {
             bootstrap_again(run, node).await?;
         } else {
             let script =

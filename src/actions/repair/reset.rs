@@ -2,9 +2,11 @@
 
 use crate::actions::prelude::*;
 use crate::balancer::builtin::Builtin;
+use crate::cluster::layout::RECORDS;
 use crate::cluster::observe::etcd_data_dir;
 use crate::cluster::records::Part;
 use crate::cluster::{job, update, wait};
+use crate::inventory::State;
 
 const SCRIPT: &str =
     concat!(include_str!("../../../templates/rollout/pods.sh"), include_str!("../../../templates/host/reset.sh"));
@@ -14,18 +16,18 @@ pub(super) struct Reset;
 /// With `for_good`, the host is also freed for other clusters.
 pub(in crate::actions) async fn wipe(run: &Run, node: &Node, step: &StepContext, for_good: bool) -> Result<()> {
     job::stop(&node.ssh).await?;
-    if for_good && node.runs_balancer {
+    if for_good && (node.runs_balancer || node.shows_balancer()) {
         Builtin::new(node.ssh.clone(), &run.inventory.name).unconfigure().await?;
     }
     let kubelet = update::applied(run, node, Part::Kubelet);
-    let args = [
-        etcd_data_dir(&run.current),
-        kubelet["criSocket"].as_str().unwrap_or_default(),
-        if for_good { "for good" } else { "" },
-    ];
+    // Not `node.absent`, which `reset --node` sets for nodes that the next `apply` joins again.
+    let returns = node.config.as_ref().is_some_and(|config| config.state != State::Absent);
+    let flag = |set: bool| if set { "yes" } else { "" };
+    let socket = kubelet["criSocket"].as_str().unwrap_or_default();
+    let args = [etcd_data_dir(&run.current), socket, flag(for_good), flag(returns)];
     step.waiting("kubeadm reset");
     run.job(node, step, "reset", SCRIPT, &args).await?;
-    if run.look_again(node).await?.has_cluster_state() {
+    if run.state_now(node).await?.has_cluster_state() {
         return Err(Error::failed(format!("{} still holds parts of the cluster after its reset", node.name)));
     }
     Ok(())
@@ -53,12 +55,16 @@ impl Action for Reset {
             return Err(Error::refused(format!("{member} is listed, so its host is not wiped")));
         }
         let own = |name: &str| name == node.name || Some(name) == node.former_name();
-        let mark = run.look_again(node).await?.records.mark;
+        let mark = run.state_now(node).await?.records.mark;
         if let Some(mark) = mark.filter(|mark| mark.cluster != run.inventory.name || !own(&mark.node)) {
             return Err(Error::refused(format!(
                 "the host is now {} of {}, so it is not wiped",
                 mark.node, mark.cluster
             )));
+        }
+        if node.absent && node.is_control_plane() {
+            // The database that a restore set aside.
+            node.ssh.ok(Command::new(["rm", "-rf", &format!("{RECORDS}/restore")])).await?;
         }
         wipe(run, node, step, node.absent).await?;
         if node.former_name().is_some() {

@@ -27,7 +27,7 @@ impl Action for Update {
         let Some(update) = &node.control_plane_update else { return Ok(Outcome::Unchanged) };
         let began = jiff::Timestamp::now();
         quorum::allows_restart(run, node, step).await?;
-        quorum::stop_api_server(run, node, step, true).await?;
+        quorum::stop_api_server(run, node, step, quorum::Previous::Kept).await?;
 
         let flag = |set: bool| if set { "yes" } else { "" };
         let args = [&staged(run)?, flag(update.reconfigure), flag(update.renew), flag(update.restarts_etcd)];

@@ -3,16 +3,25 @@
 use serde_json::json;
 
 use crate::actions::prelude::*;
-use crate::cluster::objects::{CONTROL_PLANE_ROLE, NodeObject, node_path};
-use crate::cluster::{evict, wait};
+use crate::cluster::evict::{self, Reach};
+use crate::cluster::objects::{NodeObject, node_path};
+use crate::cluster::wait;
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
 
 fn is_emptied(world: &World, node: &Node) -> bool {
     let Some(object) = &node.object else { return false };
     if node.absent {
         return !object.lost;
     }
-    let takes_pods =
-        |other: &NodeObject| other.name != node.name && other.ready && !other.has_taint(CONTROL_PLANE_ROLE);
+    let takes_pods = |other: &NodeObject| {
+        let listed = world.node(&other.name);
+        let open = !other.cordoned || listed.is_some_and(|it| it.owes(Owed::Uncordon));
+        // This node's pods tolerate this node's taints.
+        let mut barriers = other.taints.iter().filter(|taint| taint["effect"] != "PreferNoSchedule");
+        let tolerated = barriers.all(|taint| taint["key"] == CORDON || object.taints.contains(taint));
+        other.name != node.name && other.ready && open && tolerated && listed.is_none_or(|it| !it.absent)
+    };
     // With nowhere for them to go, the pods are better left running.
     let upgraded = node.kubelet_update.as_ref().is_some_and(|update| update.from.is_some());
     upgraded && world.api.iter().flat_map(|api| api.nodes.values()).any(takes_pods)
@@ -43,7 +52,14 @@ impl Action for Evict {
         }
         let emptying = || async {
             run.still_locked().map_err(|error| error.with_kind(crate::error::Kind::Failed))?;
-            let left = evict::round(api, &node.name, node.absent).await?;
+            let now = api.get(&path).await?.as_ref().map(NodeObject::parse).filter(|it| !it.lost);
+            let reach = match now {
+                _ if !node.absent => Reach::Recreated,
+                Some(now) if now.ready => Reach::All,
+                Some(_) => Reach::AllOfBrokenNode,
+                None => return Ok(()),
+            };
+            let left = evict::round(api, &node.name, reach).await?;
             left.first().map_or(Ok(()), |first| {
                 step.waiting(format!("{} of its pods to leave: {first}", left.len()));
                 wait::not_yet(left.join("\n"))

@@ -36,7 +36,7 @@ impl Action for Update {
         let args: [&str; 3] = [&staged(run)?, if new_minor { &own_server } else { "" }, &health_port];
         if new_minor {
             quorum::allows_restart(run, node, step).await?;
-            quorum::stop_api_server(run, node, step, false).await?;
+            quorum::stop_api_server(run, node, step, quorum::Previous::NotKept).await?;
         }
         step.waiting("its kubelet to restart");
         let script = phases!("rollout/pods.sh", "rollout/kubelet.sh");

@@ -3,8 +3,11 @@
 mod control_plane;
 mod cordon;
 mod kubelet;
+mod pause;
 pub(super) mod quorum;
 pub(super) mod rollback;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 pub(super) const ACTIONS: super::Actions = &[

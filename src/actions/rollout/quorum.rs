@@ -1,23 +1,16 @@
 //! Stopping a control-plane node without etcd or its clients noticing.
 
-use futures::future::join_all;
-use tokio::time::timeout;
-
+use super::pause;
 use crate::actions::balancer::withdraw;
 use crate::actions::prelude::*;
 use crate::cluster::etcd::Membership;
 use crate::cluster::wait;
-use crate::ssh::Process;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const PAUSE: &str =
-    concat!(include_str!("../../../templates/rollout/pods.sh"), include_str!("../../../templates/rollout/pause.sh"));
-/// The API server goes last and alone. It answers 503 between deciding to stop and sending GOAWAY, and that
-/// instant grows when it competes for the CPU.
 const STOP: &str = concat!(
     "set -euo pipefail\n",
     include_str!("../../../templates/rollout/pods.sh"),
-    "[[ ! $1 ]] || keep_previous\nstop_pods \"${PODS[@]:2}\"\nstop_pods kube-apiserver"
+    include_str!("../../../templates/rollout/stop.sh")
 );
 
 /// A static pod's id is a hash of the kubelet's own types, so a kubelet of another minor replaces every static pod.
@@ -65,25 +58,6 @@ pub(in crate::actions) async fn allows_removal(run: &Run, node: &Node, step: &St
     allows(run, node, step, Membership::survives_removal_of).await
 }
 
-/// etcd drops the writes that reach it while its leader changes, and each then fails after 7 s. A paused API server
-/// only delays them. Each goes on when its process here is dropped, or by itself; one that cannot be paused is left out.
-async fn pause_api_servers(run: &Run) -> Vec<Process> {
-    async fn answered(mut process: Process) -> Option<Process> {
-        process.line().await.ok()?.map(|_| process)
-    }
-    let arm = |node| async move {
-        let node: &Node = node;
-        let armed = async { answered(node.ssh.spawn(Command::script("pause", PAUSE, [""; 0])).await.ok()?).await };
-        timeout(Duration::from_secs(5), armed).await.ok()?
-    };
-    let pause = |mut process: Process| async move {
-        process.send(b"\n").await.ok()?;
-        timeout(Duration::from_millis(500), answered(process)).await.ok()?
-    };
-    let armed = join_all(run.control_plane().filter(|node| node.is_usable()).map(arm).collect::<Vec<_>>()).await;
-    join_all(armed.into_iter().flatten().map(pause).collect::<Vec<_>>()).await.into_iter().flatten().collect()
-}
-
 /// Has another voter lead, if this node does.
 async fn hand_over_leadership(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
     let etcd = run.etcd_on(node).await?;
@@ -97,7 +71,7 @@ async fn hand_over_leadership(run: &Run, node: &Node, step: &StepContext) -> Res
             .filter_map(|other| membership.voters().find(|member| member.name == other.name && member.alive))
             .next();
         let Some(heir) = heir.filter(|heir| heir.id != status.id) else { return Ok(()) };
-        let _paused = pause_api_servers(run).await;
+        let _paused = pause::api_servers(run).await;
         // This read ends after the writes that were under way.
         etcd.list(true).await?;
         etcd.hand_over_to(heir.id).await.map_err(|error| error.with_kind(crate::error::Kind::Unreachable))
@@ -105,13 +79,20 @@ async fn hand_over_leadership(run: &Run, node: &Node, step: &StepContext) -> Res
     .await
 }
 
+/// Whether the node's manifests and certificates are copied for a rollback before it stops.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::actions) enum Previous {
+    Kept,
+    NotKept,
+}
+
 /// Draining leaves kept-alive connections in place. Stopping the API server ends them in good order,
-/// and only then are the balancer's closed. With `keep_files`, a copy is made for a rollback.
+/// and only then are the balancer's closed.
 pub(in crate::actions) async fn stop_api_server(
     run: &Run,
     node: &Node,
     step: &StepContext,
-    keep_files: bool,
+    files: Previous,
 ) -> Result<()> {
     if node.control_plane_update.is_none() || restarts_etcd(run, node) {
         hand_over_leadership(run, node, step).await?;
@@ -119,6 +100,6 @@ pub(in crate::actions) async fn stop_api_server(
     run.still_locked()?;
     node.ssh.write(&[Owed::Update.file(&[])]).await?;
     step.waiting("its API server to stop");
-    run.job(node, step, "stop", STOP, &[if keep_files { "keep" } else { "" }]).await?;
+    run.job(node, step, "stop", STOP, &[if files == Previous::Kept { "keep" } else { "" }]).await?;
     withdraw::close_connections(run, node).await
 }

@@ -1,4 +1,4 @@
-//! The live display: a line for each host, or totals and the slowest steps when there are many.
+//! The state of a run: a line for each host, or totals and the slowest steps when there are many.
 
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ pub(super) fn draw(timeline: &Timeline, now: Duration, rows: usize, columns: usi
     lines.join("\n")
 }
 
-fn totals(timeline: &Timeline, now: Duration) -> String {
+pub(super) fn totals(timeline: &Timeline, now: Duration) -> String {
     let count = |wanted| timeline.status.iter().filter(|&&status| status == wanted).count();
     let done = |host: &&Host| host.steps.iter().all(|&step| timeline.status[step] == Status::Done);
     let (hosts_done, hosts) = (timeline.hosts.iter().filter(done).count(), timeline.hosts.len());

@@ -18,11 +18,17 @@ use jiff::Timestamp;
 
 use self::logs::Logs;
 use self::timeline::{Timeline, clock};
+use super::output::Output;
 use super::{Format, print};
 use crate::engine::{Event, Graph, Outcome, Sink, What, scrub};
 use crate::error::{Error, Result};
 
 const REDRAW: Duration = Duration::from_millis(100);
+/// With many hosts and no terminal, how often the totals are printed, and how wide.
+const TALLY: Duration = Duration::from_secs(10);
+const TALLY_COLUMNS: usize = 160;
+/// With many hosts, the totals count the rest.
+const FAILURES_SHOWN: usize = 10;
 
 pub(crate) struct View {
     format: Format,
@@ -39,7 +45,12 @@ struct State {
     origin: Option<Instant>,
     timeline: Timeline,
     logs: Logs,
+    /// A hidden bar stands for totals that are printed as lines.
     live: Option<ProgressBar>,
+    /// In the present graph.
+    failures: usize,
+    /// Its file and its title.
+    report: Option<(PathBuf, String)>,
     finished: bool,
 }
 
@@ -88,11 +99,15 @@ impl View {
         state.origin.get_or_insert_with(Instant::now);
         state.timeline.plan(graph);
         state.live = if self.format == Format::Text { self.screen.live() } else { None };
+        state.failures = 0;
+        if state.live.is_none() && self.is_crowded(&state) {
+            state.live = Some(ProgressBar::hidden());
+        }
         if let Some(bar) = state.live.clone() {
             let view = self.this.clone();
             std::thread::spawn(move || {
                 while view.upgrade().is_some_and(|view| view.redraw(&bar)) {
-                    std::thread::sleep(REDRAW);
+                    std::thread::sleep(if bar.is_hidden() { TALLY } else { REDRAW });
                 }
             });
         }
@@ -122,18 +137,32 @@ impl View {
         state.timeline.rotate(host, &scrub::line(balancer), serving, now);
     }
 
-    /// Prints the critical path and emits `run-finished`. No JSON follows it.
-    pub(crate) fn finish(&self, exit_code: u8, error: Option<&Error>) {
-        self.pause();
-        let summary = self.state().timeline.critical_summary();
-        summary.iter().for_each(|line| self.screen.progress(line));
-        let what = What::RunFinished { exit_code, error: error.map(scrub::error) };
-        self.emit(&Event { what, step: None, time: Timestamp::now() });
+    /// Has [`View::finish`] write the run as one HTML file.
+    pub(crate) fn report_to(&self, path: &Path, title: &str) -> Result<()> {
+        Output::Report.admit(path)?;
+        self.state().report = Some((path.to_owned(), title.to_owned()));
+        Ok(())
     }
 
-    /// Writes the run so far as one HTML file. After [`View::finish`] it includes the run's own error.
-    pub(crate) fn write_report(&self, path: &Path, title: &str) -> Result<()> {
-        report::write(&self.state().timeline, path, title)
+    /// Emits `run-finished`, which no JSON follows, prints the critical path, and writes the report.
+    pub(crate) fn finish(&self, exit_code: u8, error: Option<&Error>) {
+        self.pause();
+        let what = What::RunFinished { exit_code, error: error.map(scrub::error) };
+        self.emit(&Event { what, step: None, time: Timestamp::now() });
+        let state = self.state();
+        if state.is_large() {
+            self.screen.progress(&board::totals(&state.timeline, state.now()));
+        }
+        state.timeline.critical_summary().iter().for_each(|line| self.screen.progress(line));
+        if let Some(Err(error)) = state.report.as_ref().map(|(path, title)| report::write(&state.timeline, path, title))
+        {
+            self.screen.progress(&warning(&error.report()));
+        }
+    }
+
+    /// Whether a line for each step would be too many.
+    fn is_crowded(&self, state: &State) -> bool {
+        state.is_large() && !self.verbose
     }
 
     /// False once `bar` is no longer shown.
@@ -142,8 +171,12 @@ impl View {
         if bar.is_finished() {
             return false;
         }
-        let (rows, columns) = Term::stderr().size();
-        bar.set_message(board::draw(&state.timeline, state.now(), rows.into(), columns.into()));
+        if bar.is_hidden() {
+            self.screen.progress(&board::draw(&state.timeline, state.now(), 0, TALLY_COLUMNS));
+        } else {
+            let (rows, columns) = Term::stderr().size();
+            bar.set_message(board::draw(&state.timeline, state.now(), rows.into(), columns.into()));
+        }
         true
     }
 
@@ -177,7 +210,7 @@ impl View {
     fn describe(&self, state: &State, id: &str, what: &What) -> Option<String> {
         let attempt = state.timeline.attempt(id);
         let plain = state.live.is_none() || self.verbose;
-        let few = plain || state.timeline.hosts.len() <= board::MOST_HOSTS;
+        let few = !self.is_crowded(state);
         let took = attempt.map(|attempt| clock(attempt.length(state.now()))).unwrap_or_default();
         let (colour, word, text) = match what {
             What::StepStarted { summary, .. } if plain => (Color::Cyan, "start", format!("{id}: {summary}")),
@@ -188,7 +221,7 @@ impl View {
                 let unchanged = if *outcome == Outcome::Unchanged { ", nothing to change" } else { "" };
                 (Color::Green, "done", format!("{id} ({took}{unchanged})"))
             }
-            What::StepFailed { error } => {
+            What::StepFailed { error } if few || state.failures <= FAILURES_SHOWN => {
                 let first = error.message.lines().next().unwrap_or_default();
                 (Color::Red, "failed", format!("{id} ({took}): {}", console::truncate_str(first, 120, "...")))
             }
@@ -211,6 +244,10 @@ impl View {
 }
 
 impl State {
+    fn is_large(&self) -> bool {
+        self.timeline.hosts.len() > board::MOST_HOSTS
+    }
+
     fn now(&self) -> Duration {
         self.origin.map(|origin| origin.elapsed()).unwrap_or_default()
     }
@@ -226,6 +263,7 @@ impl Sink for View {
         let id = event.step.as_deref().unwrap_or_default();
         let now = state.now();
         state.timeline.apply(id, &event.what, now);
+        state.failures += usize::from(matches!(event.what, What::StepFailed { .. }));
         if let Some(text) = logs::entry(&event.what) {
             self.log(&mut state, id, event.time, &text);
         }

@@ -1,9 +1,6 @@
 //! The run as one HTML page, with no script and nothing to fetch.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::OpenOptions;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,6 +8,7 @@ use serde_json::{Value, json};
 use tera::{Context, Tera};
 
 use super::timeline::{Attempt, Status, Timeline, clock, step_name};
+use crate::cli::output::write_private;
 use crate::engine::scrub;
 use crate::error::{Error, OrFail, Result};
 
@@ -20,11 +18,7 @@ pub(super) fn write(timeline: &Timeline, path: &Path, title: &str) -> Result<()>
     let failed = format!("cannot write the report {}", path.display());
     let context = Context::from_serialize(&page(timeline, title)).or_fail(&failed)?;
     let html = Tera::one_off(TEMPLATE, &context, true).or_fail(&failed)?;
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder).or_fail(&failed)?;
-    }
-    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(html.as_bytes())).or_fail(&failed)
+    write_private(path, html.as_bytes())
 }
 
 /// Places times on the page's width.
@@ -49,7 +43,8 @@ impl Scale {
 fn page(timeline: &Timeline, title: &str) -> Value {
     let attempts = &timeline.attempts;
     let changes = timeline.rotations.values().flat_map(|balancers| balancers.values().flatten());
-    let times = attempts.iter().map(|attempt| attempt.end.unwrap_or(attempt.start)).chain(changes.map(|&(at, _)| at));
+    let times =
+        attempts.iter().map(|attempt| attempt.end.unwrap_or(timeline.latest_event)).chain(changes.map(|&(at, _)| at));
     let scale = Scale { end: times.max().unwrap_or_default() };
     let path = timeline.critical_path();
 

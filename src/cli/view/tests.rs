@@ -33,6 +33,7 @@ const MARKUP: &str = "<script>alert('x')</script>\"</pre>";
 async fn shown(host: &str, format: Format, verbose: bool) -> (Arc<View>, Captured, TempDir) {
     let (screen, folder) = (Captured::default(), TempDir::new().unwrap());
     let view = View::on(Box::new(screen.clone()), format, verbose);
+    view.report_to(&folder.path().join("new/report.html"), MARKUP).unwrap();
     StepContext::detached("observe", view.clone()).waiting("the hosts");
     let steps = vec![step(&format!("a/talk@{host}"), &[]), step(&format!("a/fail@{host}"), &[0])];
     view.start(&Graph::new(steps.clone()).unwrap(), &folder.path().join("logs")).unwrap();
@@ -92,10 +93,8 @@ async fn output_and_traces_reach_the_log_and_a_verbose_terminal_scrubbed() {
 
 #[tokio::test]
 async fn the_report_shows_the_diagnosis_and_keeps_output_as_text() {
-    let (view, _, folder) = shown("report", Format::Text, false).await;
-    let path = folder.path().join("new/report.html");
-    view.write_report(&path, MARKUP).unwrap();
-    let html = std::fs::read_to_string(path).unwrap();
+    let (_, _, folder) = shown("report", Format::Text, false).await;
+    let html = std::fs::read_to_string(folder.path().join("new/report.html")).unwrap();
     assert!(!html.contains("<script") && !html.contains("\"</pre>"));
     let escaped = "<pre>&lt;script&gt;alert(&#39;x&#39;)&lt;/script&gt;&quot;&lt;/pre&gt;</pre>";
     for part in [escaped, "a loop (lb-hairpin)", "open the port", "bar failed critical", "span out", "span in"] {
@@ -106,11 +105,41 @@ async fn the_report_shows_the_diagnosis_and_keeps_output_as_text() {
 #[test]
 fn a_run_without_steps_still_has_a_report() {
     let (view, folder) = (View::on(Box::new(Captured::default()), Format::Text, false), TempDir::new().unwrap());
+    view.report_to(&folder.path().join("report.html"), "empty").unwrap();
     view.finish(4, Some(&Error::refused("held by someone")));
-    view.write_report(&folder.path().join("report.html"), "empty").unwrap();
     let html = std::fs::read_to_string(folder.path().join("report.html")).unwrap();
     assert!(html.contains("No step ran") && html.contains("held by someone"));
-    assert!(view.write_report(folder.path(), "a folder").unwrap_err().message.starts_with("cannot write the report"));
+}
+
+#[test]
+fn a_report_that_cannot_be_written_in_the_end_is_a_warning() {
+    let (screen, folder) = (Captured::default(), TempDir::new().unwrap());
+    let (view, path) = (View::on(Box::new(screen.clone()), Format::Text, false), folder.path().join("report.html"));
+    view.report_to(&path, "blocked").unwrap();
+    std::fs::create_dir(path).unwrap();
+    view.finish(0, None);
+    assert!(screen.progress.lock().unwrap()[0].starts_with("warning: cannot write"));
+}
+
+#[tokio::test]
+async fn many_hosts_without_a_terminal_get_totals_and_the_first_failures() {
+    let (screen, folder) = (Captured::default(), TempDir::new().unwrap());
+    let view = View::on(Box::new(screen.clone()), Format::Json, false);
+    let steps: Vec<_> = (0..300).map(|host| step(&format!("crowd/join@w{host}"), &[])).collect();
+    view.start(&Graph::new(steps.clone()).unwrap(), folder.path()).unwrap();
+    let work =
+        |index, _| async move { if index < 100 { Err(Error::failed("no mirror")) } else { Ok(Outcome::Changed) } };
+    run(steps, view.clone(), work).await;
+    let bar = view.state().live.clone().unwrap();
+    assert!(view.redraw(&bar));
+    view.finish(1, None);
+    assert!(!view.redraw(&bar));
+
+    let lines = screen.progress.lock().unwrap();
+    let count = |text| lines.iter().filter(|line| line.contains(text)).count();
+    assert_eq!([count("no mirror"), count(" start "), count(" done   ")], [FAILURES_SHOWN, 0, 0], "{lines:#?}");
+    assert!(count("200/300 steps and 200/300 hosts done, 100 failed") >= 2, "{lines:#?}");
+    assert_eq!(screen.data.lock().unwrap().len(), 601);
 }
 
 #[test]
@@ -163,6 +192,13 @@ fn the_critical_path_counts_a_lock_until_its_release() {
     end(&mut timeline, "join@cp3", 28);
     let last = "  15.0s join@cp3, after waiting for the lock etcd";
     assert_eq!(timeline.critical_summary(), ["critical path, 28.0s:", "  10.0s init@cp1", "   3.0s join@cp2", last]);
+}
+
+#[test]
+fn the_critical_path_of_a_run_that_was_left_ends_with_the_step_that_hung() {
+    let mut timeline = joining();
+    timeline.apply("", &What::RunFinished { exit_code: 130, error: None }, Duration::from_secs(50));
+    assert_eq!(timeline.critical_summary(), ["critical path, 50.0s:", "  10.0s init@cp1", "  40.0s join@cp2"]);
 }
 
 fn board(timeline: &Timeline, second: u64) -> Vec<String> {

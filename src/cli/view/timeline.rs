@@ -18,6 +18,8 @@ pub(super) struct Timeline {
     pub(super) running: BTreeSet<usize>,
     latest: HashMap<String, usize>,
     last_ended: Option<usize>,
+    /// An attempt that never ended counts until then.
+    pub(super) latest_event: Duration,
     /// By host and balancer.
     pub(super) rotations: BTreeMap<String, BTreeMap<String, Vec<(Duration, bool)>>>,
     pub(super) ending: Option<(u8, Option<Error>)>,
@@ -112,6 +114,7 @@ impl Timeline {
     }
 
     pub(super) fn apply(&mut self, id: &str, what: &What, now: Duration) {
+        self.latest_event = now;
         let running = self.latest.get(id).copied().filter(|attempt| self.running.contains(attempt));
         match (what, running) {
             (What::StepStarted { host, summary, waited_for }, _) => {
@@ -180,11 +183,13 @@ impl Timeline {
         }
     }
 
-    /// The attempts that the last one to end waited for, in order, each with the time for which it held up the next.
+    /// The attempts that led to the last one to end, in order, each with the time for which it held up the next.
+    /// In a run that was left, they lead to the one that had been running longest.
     pub(super) fn critical_path(&self) -> Vec<(usize, Duration)> {
         let mut path = Vec::new();
-        let mut next_start = Duration::MAX;
-        for index in std::iter::successors(self.last_ended, |&index| self.attempts[index].follows) {
+        let mut next_start = self.latest_event;
+        let last = self.running.first().copied().or(self.last_ended);
+        for index in std::iter::successors(last, |&index| self.attempts[index].follows) {
             let attempt = &self.attempts[index];
             // A step that released its lock early ran on beside the next.
             path.push((index, attempt.end.unwrap_or(next_start).min(next_start).saturating_sub(attempt.start)));

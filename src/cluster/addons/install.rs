@@ -9,7 +9,6 @@ use super::load::Content;
 use super::record::Record;
 use super::{Loaded, ready};
 use crate::cluster::api::{Api, escape, text};
-use crate::cluster::objects::list_nodes;
 use crate::cluster::wait;
 use crate::cluster::world::World;
 use crate::engine::StepContext;
@@ -46,11 +45,11 @@ pub(crate) fn install<'a>(world: &'a World, loaded: &'a Loaded, step: &'a StepCo
         let deadline = Instant::now() + release.timeout;
         for place in places.iter().filter(|place| ready::KINDS.contains(&place.kind.as_str())) {
             let what = format!("{} to be ready", place.title);
-            if is_ready(api, place).await.is_ok() {
+            if is_ready(world, place).await.is_ok() {
                 continue;
             }
             step.waiting(&what);
-            match wait::retry(deadline.saturating_duration_since(Instant::now()), || is_ready(api, place)).await {
+            match wait::retry(deadline.saturating_duration_since(Instant::now()), || is_ready(world, place)).await {
                 Err(error) if error.is_unreachable() => {
                     let troubles = troubles(api, place).await.unwrap_or_default();
                     let error = wait::gave_up(&what, release.timeout).with_seen(error);
@@ -65,15 +64,12 @@ pub(crate) fn install<'a>(world: &'a World, loaded: &'a Loaded, step: &'a StepCo
     })
 }
 
-async fn is_ready(api: &Api, place: &Place) -> Result<()> {
-    let Some(object) = api.get(&place.path).await? else {
+async fn is_ready(world: &World, place: &Place) -> Result<()> {
+    let Some(object) = world.api().await?.get(&place.path).await? else {
         return if PASSING.contains(&place.kind.as_str()) { Ok(()) } else { Err(Error::failed("it has been deleted")) };
     };
     match ready::check(&object, 0) {
-        Err(_) if place.kind == "DaemonSet" => {
-            let lost = list_nodes(api).await?.0.values().filter(|node| node.lost).count();
-            ready::check(&object, lost as u64)
-        }
+        Err(_) if place.kind == "DaemonSet" => ready::check(&object, world.watch().await?.lost() as u64),
         verdict => verdict,
     }
 }

@@ -1,11 +1,15 @@
 //! A backup's file on this machine, encrypted with age or not.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::fs::{File, Permissions};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use age::secrecy::{ExposeSecret, SecretString};
 use age::stream::StreamWriter;
 use age::{DecryptError, Decryptor, Encryptor, Identity, Recipient};
+use rustix::fs::{AtFlags, CWD, linkat};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -66,7 +70,7 @@ impl Keys {
         let mut identities = Vec::new();
         if let Some(path) = &self.identity_file {
             let unusable = |why: String| Error::usage(format!("cannot use the identity in {}: {why}", path.display()));
-            let file = std::fs::File::open(path).and_then(|file| age::IdentityFile::from_buffer(BufReader::new(file)));
+            let file = File::open(path).and_then(|file| age::IdentityFile::from_buffer(BufReader::new(file)));
             let file = file.map_err(|error| unusable(error.to_string()))?;
             identities = file.into_identities().map_err(|error| unusable(error.to_string()))?;
         }
@@ -85,7 +89,7 @@ impl Keys {
         if !path.metadata().map_err(unreadable)?.is_file() {
             return Err(Error::usage("it is not a regular file"));
         }
-        let mut input = BufReader::new(std::fs::File::open(path).map_err(unreadable)?);
+        let mut input = BufReader::new(File::open(path).map_err(unreadable)?);
         if !input.fill_buf().map_err(unreadable)?.starts_with(AGE_MAGIC) {
             return Ok(Box::new(input));
         }
@@ -107,16 +111,17 @@ impl Keys {
     }
 }
 
-/// A file that only its owner can read, and that gets its name only once it is whole.
+/// A file that only its owner can read, and that has no name until it is whole, so a killed backup leaves no keys behind.
 pub(crate) enum Output {
-    Clear(NamedTempFile),
-    Encrypted(Box<StreamWriter<NamedTempFile>>),
+    Clear(File),
+    Encrypted(Box<StreamWriter<File>>),
 }
 
 impl Output {
     pub(crate) fn beside(path: &Path, keys: &Keys) -> Result<Self> {
         let what = format!("cannot write {}", path.display());
-        let file = NamedTempFile::with_prefix_in(".keelson-", path.parent().unwrap_or(path)).or_fail(&what)?;
+        let file = tempfile::tempfile_in(folder_of(path)).or_fail(&what)?;
+        file.set_permissions(Permissions::from_mode(0o600)).or_fail(&what)?;
         Ok(match keys.encryptor()? {
             Some(encryptor) => Self::Encrypted(Box::new(encryptor.wrap_output(file).or_fail(&what)?)),
             None => Self::Clear(file),
@@ -132,11 +137,23 @@ impl Output {
 
     /// It never replaces another file.
     pub(crate) fn keep_as(self, path: &Path) -> io::Result<()> {
-        let file = match self {
+        let mut file = match self {
             Self::Clear(file) => file,
             Self::Encrypted(writer) => writer.finish()?,
         };
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path).map(drop).map_err(io::Error::from)
+        file.sync_all()?;
+        if linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW).is_ok() {
+            return Ok(());
+        }
+        // Only Linux can name such a file, and not on every file system.
+        let mut copy = NamedTempFile::with_prefix_in(".keelson-", folder_of(path))?;
+        file.rewind()?;
+        io::copy(&mut file, &mut copy)?;
+        copy.as_file().sync_all()?;
+        copy.persist_noclobber(path).map(drop).map_err(io::Error::from)
     }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

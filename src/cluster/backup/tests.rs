@@ -171,7 +171,8 @@ fn replaces_no_file_and_leaves_no_part_of_one() {
     let folder = Folder::new();
     folder.save("backup", &Keys::default(), b"first").unwrap();
     assert!(folder.save("backup", &Keys::default(), b"second").is_err());
-    drop(Output::beside(&folder.path("abandoned"), &Keys::default()).unwrap());
+    // A process that is killed drops nothing.
+    let _unfinished = Output::beside(&folder.path("abandoned"), &Keys::default()).unwrap();
     assert_eq!(std::fs::read(folder.path("backup")).unwrap(), b"first");
     assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 1);
 }

@@ -60,7 +60,7 @@ impl Renewal {
                 node.course = if node.owes(Owed::Update) { Course::Stay } else { course_in(node).0 };
                 let due = node.owes(Owed::Update) || self.before.get(&node.name) == Some(&certificate(node));
                 node.control_plane_update = due.then(|| Update::renewal(update::first_expiry(node)));
-            } else if node.facts().kubelet_certificate_expired() {
+            } else if node.facts().needs_kubelet_certificate() {
                 node.course = Course::Finish;
             }
         }

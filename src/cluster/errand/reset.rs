@@ -31,6 +31,7 @@ impl Reset {
             let node = world.nodes.iter_mut().find(|node| node.name == *name && node.role != Role::Balancer);
             node.ok_or_else(|| Error::usage(format!("the inventory has no node {name:?}")))?.absent = true;
         }
+        world.pools.retain(|pool| pool.builtin.as_ref().is_none_or(|(_, host)| !self.nodes.contains(host)));
         Ok(())
     }
 
@@ -53,6 +54,14 @@ impl Reset {
         let stays = |node: &Node| !node.absent && node.standing == Standing::Member;
         if running && !world.control_plane().any(|node| stays(node) && node.api_ready) {
             return Err(Error::refused("that would leave no working control-plane node")
+                .with_fix("to wipe the whole cluster, leave --node out"));
+        }
+        let balances = |node: &Node| node.runs_balancer && node.is_usable();
+        if running
+            && world.nodes.iter().any(|node| named(node) && balances(node))
+            && !world.nodes.iter().any(|node| !node.absent && balances(node))
+        {
+            return Err(Error::refused("that would leave the built-in balancer with no host")
                 .with_fix("to wipe the whole cluster, leave --node out"));
         }
         for node in &mut world.nodes {

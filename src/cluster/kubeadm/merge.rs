@@ -57,7 +57,7 @@ pub(crate) fn diff(old: &Value, new: &Value) -> Vec<String> {
 fn shown<'a>(path: &str, value: &'a str) -> &'a str {
     let last = path.rsplit(['.', '[']).next().unwrap_or(path).to_lowercase();
     let secret = ["password", "secret", "token"].iter().any(|word| last.trim_end_matches(']').ends_with(word));
-    if secret || path.ends_with("extraEnvs") { "[hidden]" } else { value }
+    if secret || path.contains("extraEnvs") { "[hidden]" } else { value }
 }
 
 fn flatten(path: &str, value: &Value, lines: &mut Vec<(String, String)>) {
@@ -72,6 +72,9 @@ fn flatten(path: &str, value: &Value, lines: &mut Vec<(String, String)>) {
             for item in items {
                 flatten(&format!("{path}[{}]", item["name"].as_str().unwrap_or_default()), &item["value"], lines);
             }
+        }
+        Value::Array(items) if path.ends_with("extraEnvs") => {
+            lines.extend(items.iter().map(|item| (format!("{path}[{}]", plain(&item["name"])), plain(item))));
         }
         Value::Array(items) if path.ends_with("SANs") || path.ends_with("extraVolumes") => {
             lines.extend(items.iter().map(|item| (path.to_owned(), plain(item))));
@@ -130,6 +133,9 @@ mod tests {
             "+ apiServer.extraArgs[v]: 2",
         ];
         assert_eq!(diff(&base(), &changed), expected);
+
+        let variables = |names: &[&str]| json!({"extraEnvs": Vec::from_iter(names.iter().map(|name| json!({"name": name, "value": "hunter22"})))});
+        assert_eq!(diff(&variables(&["A", "B"]), &variables(&["B"])), ["- extraEnvs[A]: [hidden]"]);
 
         let mut reordered = base();
         merge(&mut reordered, &json!({"apiServer": {"extraArgs": [{"name": "v", "value": "1"}]}}));

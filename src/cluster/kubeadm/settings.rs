@@ -5,7 +5,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{merge, render};
+use super::{merge, render, to_yaml};
 use crate::cluster::api::Api;
 use crate::cluster::observe::etcd_data_dir;
 use crate::cluster::records;
@@ -68,6 +68,20 @@ impl Settings {
         settings.patches = overrides.patches.iter().map(|patch| json!(patch)).collect();
         settings.port = inventory.api_server_port;
         Ok(settings)
+    }
+
+    /// Keelson's default is for new clusters. One that exists keeps its type of key, unless the inventory names one.
+    pub(crate) fn keep_key_type(&mut self, inventory: &Inventory, current: &Self) {
+        const KEY: &str = "encryptionAlgorithm";
+        if inventory.kubeadm.cluster.get(KEY).is_none() && current.cluster.is_object() {
+            merge(&mut self.cluster, &json!({KEY: current.cluster[KEY]}));
+        }
+    }
+
+    /// Replaces the ClusterConfiguration in kubeadm's ConfigMap.
+    pub(crate) async fn tell_kubeadm(&self, api: &Api) -> Result<()> {
+        let data = json!({"data": {"ClusterConfiguration": to_yaml(&[&self.cluster])?}});
+        api.patch(&format!("{CONFIG_MAPS}/kubeadm-config"), &data).await
     }
 
     pub(crate) fn version(&self) -> Option<Version> {
@@ -164,5 +178,26 @@ impl Recorded {
     pub(crate) async fn save(&self, api: &Api) -> Result<()> {
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": {"settings": records::encode(self)}});
         api.apply(&format!("{CONFIG_MAPS}/{RECORD}"), &map).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_keeps_its_type_of_key_unless_the_inventory_names_one() {
+        let settled = |named: Value, current: Value| {
+            let mut inventory = crate::cluster::testing::inventory(1, 0);
+            inventory.kubeadm.cluster = named;
+            let mut desired = Settings::desired(&inventory, inventory.kubernetes.as_ref().unwrap(), None).unwrap();
+            desired.keep_key_type(&inventory, &Settings { cluster: current, ..Settings::default() });
+            desired.cluster.get("encryptionAlgorithm").cloned()
+        };
+        let key = |name: &str| json!({"encryptionAlgorithm": name});
+        assert_eq!(settled(json!({}), Value::Null), Some("ECDSA-P256".into()));
+        assert_eq!(settled(json!({}), json!({})), None);
+        assert_eq!(settled(json!({}), key("RSA-2048")), Some("RSA-2048".into()));
+        assert_eq!(settled(key("RSA-4096"), key("RSA-2048")), Some("RSA-4096".into()));
     }
 }

@@ -54,13 +54,17 @@ pub(super) async fn examine<'a>(
     responders: &Responders,
     only: Option<&Node>,
 ) -> Vec<Finding> {
-    let mut paths = plan(scope, surveys, responders);
-    paths.retain(|path| only.is_none_or(|node| path.from.name == node.name || path.to.name == node.name));
+    let paths = plan(scope, surveys, responders, only);
     let outcomes = bounded(paths.iter().map(|path| dial(path).boxed()).collect()).await;
     judge(scope, paths.iter().zip(outcomes))
 }
 
-pub(super) fn plan<'a>(scope: Scope<'a>, surveys: &Surveys, responders: &Responders) -> Vec<Path<'a>> {
+pub(super) fn plan<'a>(
+    scope: Scope<'a>,
+    surveys: &Surveys,
+    responders: &Responders,
+    only: Option<&Node>,
+) -> Vec<Path<'a>> {
     let nodes = scope.nodes().filter(|node| node.is_usable() && node.trouble.is_none());
     let api = scope.world.port();
     let mut ends: Vec<(&Node, &Node, u16)> = Vec::new();
@@ -71,6 +75,7 @@ pub(super) fn plan<'a>(scope: Scope<'a>, surveys: &Surveys, responders: &Respond
             ends.extend(ETCD_PORTS.into_iter().filter(|_| other.is_control_plane()).map(|port| (other, server, port)));
         }
     }
+    ends.retain(|(from, to, _)| only.is_none_or(|node| from.name == node.name || to.name == node.name));
     let behind = |to: &Node, port: u16| {
         let responder = responders.get(&to.name);
         let reachable = |address: Option<IpAddr>| address.is_none_or(|it| to.addresses.first() == Some(&it));

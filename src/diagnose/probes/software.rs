@@ -28,8 +28,10 @@ fn programs(it: Subject) -> Vec<Finding> {
 
     let skewed = ["kubeadm", "kubelet"].into_iter().filter(|name| it.survey.has(name)).filter_map(|name| {
         let wanted = it.world.inventory.kubernetes.as_ref()?;
-        let said = it.survey.value(&format!("{name}-version")).and_then(|text| text.rsplit_once('v'));
-        let Some(found) = said.and_then(|(_, version)| version.parse::<Version>().ok()) else {
+        let said = it.survey.value(&format!("{name}-version")).or(it.node.facts().version_line(name));
+        let Some(found) =
+            said.and_then(|text| text.rsplit_once('v')).and_then(|(_, version)| version.parse::<Version>().ok())
+        else {
             return Some(Finding::error("missing-program", format!("{name} is installed, and does not run")));
         };
         let finding = Finding::error("version-skew", format!("{name} is {found}, and the inventory has {wanted}"));

@@ -108,7 +108,8 @@ async fn survey(world: &World, node: &Node, new: bool, with_runtime: bool) -> Re
         Some("") => "/dev/null",
         file => file.unwrap_or_default(),
     };
-    let command = Command::script("survey", SCRIPT, [if new { "new" } else { "" }, etcd_data, resolv_conf]);
+    let known = ["kubeadm", "kubelet"].map(|name| node.facts().version_line(name).map_or("", |_| name)).join(" ");
+    let command = Command::script("survey", SCRIPT, [if new { "new" } else { "" }, etcd_data, resolv_conf, &known]);
     let now = || Timestamp::now().as_duration().as_secs_f64();
     let reading = async {
         let sent = now();

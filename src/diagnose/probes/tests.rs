@@ -172,7 +172,7 @@ fn clones_are_named_together() {
 #[test]
 fn dials_grow_in_step_with_the_workers() {
     let dials = |workers| {
-        paths::plan(Scope::new(&blank_world(workers), Mode::Check), &Surveys::new(), &Responders::default()).len()
+        paths::plan(Scope::new(&blank_world(workers), Mode::Check), &Surveys::new(), &Responders::default(), None).len()
     };
     assert_eq!([dials(0), dials(1), dials(500)], [24, 30, 3024]);
 }

@@ -75,6 +75,13 @@ async fn a_failed_rollout_cleans_up_its_host_and_admits_no_other() {
 }
 
 #[tokio::test]
+async fn a_chain_admits_the_lowest_rank_first() {
+    let ranked = |id: &str, rank: usize| Step { rank, ..chained(id, &[], When::OnSuccess) };
+    let steps = vec![ranked("drain@a", 3), ranked("drain@b", 3), ranked("update@c", 0)];
+    assert_eq!(run(steps, quiet(), |_, _| async { Ok(Outcome::Changed) }).await.finished, [2, 0, 1]);
+}
+
+#[tokio::test]
 async fn a_chain_closes_while_the_cause_of_a_failure_is_still_sought() {
     #[derive(Default)]
     struct Slow(Notify, Notify);

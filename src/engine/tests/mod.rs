@@ -31,6 +31,7 @@ pub(crate) fn step(id: &str, needs: &[usize]) -> Step {
         when: When::OnSuccess,
         lock: None,
         chain: None,
+        rank: 0,
         deadline: Duration::from_secs(3600),
     }
 }

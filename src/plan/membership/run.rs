@@ -36,6 +36,7 @@ impl Runner {
             // Two members that leave at once would each count on the other.
             lock: matches!(task.effect, Effect::Drain(_) | Effect::Remove(_)).then(|| "leaving".to_owned()),
             chain: None,
+            rank: 0,
             deadline: DEADLINE,
         };
         Graph::new(self.plan.listed(&self.survey.world).into_iter().zip(&self.plan.tasks).map(step).collect())

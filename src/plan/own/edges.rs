@@ -27,14 +27,19 @@ pub(super) fn admit_names(built_in: &[&Entry], read: &Read) -> Result<()> {
 }
 
 fn can_share_a_host(one: Hosts, other: Hosts) -> bool {
-    use Hosts::{All, Balancers, ControlPlane, Coordinator, First, Joiners, Leaving, Members, Nodes, Workers};
+    use Hosts::{
+        All, Balancers, ControlPlane, Coordinator, First, FormerBalancers, Joiners, Leaving, Members, Nodes, Workers,
+    };
     let apart = |one, other| {
         matches!(
             (one, other),
             (First | Joiners | Members | ControlPlane | Coordinator, Workers)
                 | (First, Joiners | Members)
                 | (Joiners, Members)
-                | (First | Joiners | Members | ControlPlane | Workers | Nodes | Balancers | All, Leaving)
+                | (
+                    First | Joiners | Members | ControlPlane | Workers | Nodes | Balancers | All,
+                    Leaving | FormerBalancers
+                )
         )
     };
     !apart(one, other) && !apart(other, one)

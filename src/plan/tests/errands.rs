@@ -12,7 +12,7 @@ const ALL: [&str; 3] = ["cp1", "cp2", "cp3"];
 
 /// The goal goes through the journal's form after each plan, as it does for `resume`.
 fn pursue(goal: &mut Goal, scene: &Scene) -> Result<Planned> {
-    let mut world = scene.world();
+    let mut world = scene.world_for(|world| goal.narrow(world).unwrap());
     let plan = goal.plan(&mut world)?;
     *goal = serde_json::from_value(json!(goal)).unwrap();
     Ok(Planned { plan, world })
@@ -179,6 +179,11 @@ async fn a_restore_goes_onto_fresh_hosts_and_needs_no_quorum() {
     let planned = plan_of(&mut goal, &scene);
     assert_eq!((planned.hosts_of("host/mark"), planned.destructive().len()), (ALL.to_vec(), 0));
     planned.assert_order(&["host/mark@cp1", "host/prepare@cp1", "restore/stage@cp1"]);
+
+    scene.reinstall("w2");
+    let listed = plan_of(&mut goal, &scene).plan.listed();
+    let start = listed.iter().find(|step| step.id == "restore/start@cp1").unwrap();
+    assert_eq!(start.details[0], "delete the restored Nodes of cp2, cp3, w2");
 }
 
 #[tokio::test]
@@ -227,16 +232,14 @@ async fn a_half_done_restore_can_only_be_resumed_and_a_done_one_is_not_repeated(
     assert!(plan_of(&mut again(), &scene).has("restore/start@cp1"));
 }
 
-fn reset(scene: &mut Scene, names: &[&str]) -> Goal {
-    // As `Goal::narrow` does before the observation.
-    names.iter().for_each(|name| scene.set_absent(name));
+fn reset(names: &[&str]) -> Goal {
     Goal::Reset(Reset::new(names.iter().map(ToString::to_string).collect()))
 }
 
 #[test]
 fn a_whole_reset_wipes_what_answers_and_is_this_clusters() {
     let mut scene = Scene::running(3, 2);
-    let mut goal = reset(&mut scene, &[]);
+    let mut goal = reset(&[]);
     ["cp2", "cp3"].iter().for_each(|name| scene.switch_off(name));
     scene.reinstall("w2");
     let planned = plan_of(&mut goal, &scene);
@@ -256,7 +259,7 @@ fn a_whole_reset_wipes_what_answers_and_is_this_clusters() {
 #[test]
 fn a_named_node_leaves_in_good_order_and_no_other_is_touched() {
     let mut scene = Scene::running(3, 2);
-    let mut goal = reset(&mut scene, &["cp1"]);
+    let mut goal = reset(&["cp1"]);
     scene.set_absent("w2");
     scene.list(Role::Worker, "w3", "198.18.9.9");
     let planned = plan_of(&mut goal, &scene);
@@ -276,10 +279,25 @@ fn a_named_node_is_not_wiped_at_the_clusters_cost() {
     let refused = |names: &[&str], harm: fn(&mut Scene), words| {
         let mut scene = Scene::running(3, 1);
         harm(&mut scene);
-        refuses(&reset(&mut scene, names), &scene, words);
+        refuses(&reset(names), &scene, words);
     };
     refused(&ALL, |_| {}, "no working control-plane node");
     refused(&["cp1"], |scene| scene.switch_off("cp2"), "quorum");
     refused(&["cp1"], |scene| ["cp2", "cp3"].iter().for_each(|name| scene.stop(name)), "the cluster is down");
     refused(&["w1"], |scene| scene.switch_off("w1"), "cannot be reached");
+}
+
+#[test]
+fn a_named_node_takes_its_built_in_balancer_along_unless_it_is_the_last() {
+    let mut scene = Scene::running(3, 1);
+    scene.inventory.load_balancer[0].driver = serde_json::from_value(json!({"type": "builtin"})).unwrap();
+    scene.host("cp1").units.push("keelson-haproxy.service");
+    let planned = plan_of(&mut reset(&["cp1"]), &scene);
+    planned.assert_order(&["leave/retire@cp1", "leave/withdraw@cp1"]);
+    let hosts = planned.world.pools.iter().filter_map(|pool| Some(pool.builtin.as_ref()?.1.as_str()));
+    assert_eq!(hosts.collect::<Vec<_>>(), ["cp2", "cp3"]);
+
+    let driver = json!({"type": "builtin", "hosts": ["w1"]});
+    scene.inventory.load_balancer[0].driver = serde_json::from_value(driver).unwrap();
+    refuses(&reset(&["w1"]), &scene, "with no host");
 }

@@ -48,6 +48,21 @@ fn workers_wait_for_the_endpoint_and_for_no_other_join() {
 }
 
 #[test]
+fn many_workers_hold_up_neither_init_nor_each_other() {
+    let plan = planned(&Scene::blank(3, 2));
+    let ids = ["control-plane/init@cp1", "worker/join@w1", "host/mark@w2"];
+    assert!(ids.map(|id| plan.step(id).rank).is_sorted_by(|one, next| one < next));
+    assert_eq!(plan.plan.limits.holders[plan.step("worker/join@w1").lock.as_deref().unwrap()], 25);
+}
+
+#[test]
+fn joiners_get_their_certificates_during_init() {
+    let plan = planned(&Scene::blank(3, 0));
+    plan.assert_order(&["certs/issue@cp2", "control-plane/join@cp2"]);
+    assert!(!plan.needs("certs/issue@cp2", "control-plane/init@cp1"));
+}
+
+#[test]
 fn tokens_are_revoked_however_the_joins_fare() {
     let plan = planned(&Scene::blank(3, 1));
     for join in ["control-plane/join@cp2", "control-plane/join@cp3", "worker/join@w1"] {
@@ -135,6 +150,78 @@ fn an_upgrade_takes_one_control_plane_node_at_a_time_and_the_workers_last() {
 }
 
 #[test]
+fn a_rollout_goes_on_with_the_node_that_it_left_half_done() {
+    for (debts, api_ready) in [(vec![Owed::Update, Owed::Rotation], false), (vec![Owed::Rotation], true)] {
+        let mut scene = Scene::running(3, 0);
+        scene.inventory.kubeadm.cluster = serde_json::json!({"apiServer": {"certSANs": ["api.example.test"]}});
+        (scene.host("cp3").owed, scene.host("cp3").api_ready) = (debts, api_ready);
+        scene.drained.push("cp3");
+        let plan = planned(&scene);
+        assert!(plan.step("control-plane/update@cp3").rank < plan.step("lb/withdraw@cp1").rank);
+    }
+}
+
+#[test]
+fn an_upgrade_evicts_only_pods_that_have_somewhere_to_go() {
+    let evicts = |change: fn(&mut Scene)| {
+        let mut scene = Scene::running(1, 2);
+        scene.inventory.kubernetes = Some("1.34.4".parse().unwrap());
+        scene.objects.get_mut("cp1").unwrap().taints.push(serde_json::json!({"key": "role", "effect": "NoSchedule"}));
+        change(&mut scene);
+        planned(&scene).has("worker/evict@w1")
+    };
+    assert!(evicts(|_| {}));
+    assert!(!evicts(|scene| scene.set_absent("w2")));
+    assert!(!evicts(|scene| scene.objects.get_mut("w2").unwrap().cordoned = true));
+    assert!(!evicts(|scene| scene.objects.get_mut("w2").unwrap().taints = scene.objects["cp1"].taints.clone()));
+}
+
+#[test]
+fn a_leaving_node_gives_up_the_built_in_balancer_before_another_takes_it_on() {
+    let mut scene = Scene::running(3, 0);
+    scene.inventory.load_balancer[0].driver = serde_json::from_value(serde_json::json!({"type": "builtin"})).unwrap();
+    scene.host("cp1").units.push("keelson-haproxy.service");
+    scene.set_absent("cp1");
+    scene.list(Role::ControlPlane, "cp4", "192.0.2.14");
+    let mut world = scene.world();
+    world.pools.iter_mut().for_each(|pool| pool.pending.push("update keepalived.conf".to_owned()));
+    let plan = Planned { plan: Goal::Apply.plan(&mut world).unwrap(), world };
+    plan.assert_order(&["host/prepare@cp4", "leave/retire@cp1", "lb/configure@cp4", "leave/withdraw@cp1"]);
+    plan.assert_order(&["leave/retire@cp1", "lb/configure@cp2"]);
+}
+
+#[test]
+fn a_node_that_the_built_in_balancer_no_longer_lists_gives_it_up() {
+    let retiring = |driver: serde_json::Value| {
+        let mut scene = Scene::running(3, 2);
+        scene.inventory.load_balancer[0].driver = serde_json::from_value(driver).unwrap();
+        ["cp1", "cp2", "w1"].iter().for_each(|name| scene.host(name).units.push("keelson-haproxy.service"));
+        scene.set_absent("w1");
+        let plan = planned(&scene);
+        [plan.hosts_of("lb/retire").join(" "), plan.hosts_of("leave/retire").join(" ")]
+    };
+    assert_eq!(retiring(serde_json::json!({"type": "builtin", "hosts": ["cp1", "w2"]})), ["cp2", "w1"]);
+    // It may be what serves the endpoint.
+    assert_eq!(retiring(serde_json::json!({"type": "unmanaged"})), ["", "w1"]);
+}
+
+#[test]
+fn a_control_plane_node_joins_an_adopted_cluster_once_kubeadm_has_the_hand_edits() {
+    let mut scene = Scene::running(1, 0);
+    remove_marks(&mut scene);
+    scene.intent.adopt = true;
+    scene.list(Role::ControlPlane, "cp2", "192.0.2.14");
+    let mut world = scene.world();
+    let api = world.api.as_mut().unwrap();
+    api.recorded.saved = false;
+    api.hand_edits = Some(serde_json::json!({"apiServer": {"extraArgs": [{"name": "v", "value": "1"}]}}));
+    let plan = Planned { plan: Goal::Apply.plan(&mut world).unwrap(), world };
+    plan.assert_order(&["cluster/adopt@cp1", "control-plane/join@cp2"]);
+    let listed = plan.plan.listed().into_iter().find(|step| step.id == "cluster/adopt@cp1").unwrap();
+    assert_eq!(listed.details, ["+ cluster.apiServer.extraArgs[v]: 1 (edited by hand)"]);
+}
+
+#[test]
 fn the_last_member_restarts_in_place_and_the_plan_shows_the_outage() {
     let mut scene = Scene::running(1, 0);
     scene.inventory.kubernetes = Some("1.34.4".parse().unwrap());
@@ -145,10 +232,48 @@ fn the_last_member_restarts_in_place_and_the_plan_shows_the_outage() {
 
 #[test]
 fn edges_grow_with_the_hosts_and_not_with_their_square() {
-    let edges =
-        |workers| planned(&Scene::blank(3, workers)).plan.listed().iter().map(|step| step.needs.len()).sum::<usize>();
-    let (few, more, many) = (edges(10), edges(20), edges(200));
-    assert_eq!(many - more, (more - few) * 18);
+    type Change = fn(&mut Scene, &str);
+    let changes: [(&str, Change); 7] = [
+        ("new", |scene, name| {
+            scene.reinstall(name);
+            scene.forget(name);
+        }),
+        ("reinstalled", Scene::reinstall),
+        ("stopped", Scene::stop),
+        ("absent", Scene::set_absent),
+        ("half joined", |scene, name| {
+            scene.host(name).owed.push(Owed::Join);
+            scene.forget(name);
+        }),
+        ("upgraded", |scene, _| scene.inventory.kubernetes = Some("1.35.0".parse().unwrap())),
+        ("adopted", |scene, _| {
+            remove_marks(scene);
+            scene.intent.adopt = true;
+        }),
+    ];
+    let assert_linear = |what: &str, scene: &dyn Fn(usize) -> Scene| {
+        let edges = |workers| planned(&scene(workers)).plan.listed().iter().map(|step| step.needs.len()).sum::<usize>();
+        let (few, more, many) = (edges(10), edges(20), edges(60));
+        assert!(more > few && many - more == (more - few) * 4, "{what}: {few}, {more} and {many} edges");
+    };
+    assert_linear("blank", &|workers| Scene::blank(3, workers));
+    for (what, change) in changes {
+        assert_linear(what, &|workers| {
+            let mut scene = Scene::running(3, workers);
+            (1..=workers).for_each(|number| change(&mut scene, &format!("w{number}")));
+            scene
+        });
+    }
+}
+
+#[test]
+fn a_reinstalled_worker_holds_up_no_other_node() {
+    let mut scene = Scene::running(3, 2);
+    ["cp3", "w1", "w2"].into_iter().for_each(|name| scene.reinstall(name));
+    let plan = planned(&scene);
+    plan.assert_order(&["host/mark@cp3", "etcd/remove@cp3", "control-plane/join@cp3"]);
+    plan.assert_order(&["host/mark@w1", "node/forget@w1", "worker/join@w1"]);
+    assert!(!plan.needs("worker/join@w2", "host/mark@w1") && !plan.needs("control-plane/join@cp3", "host/mark@w1"));
 }
 
 #[test]

@@ -212,6 +212,20 @@ fn a_downgrade_or_a_skipped_minor() {
 }
 
 #[test]
+fn an_upgrade_that_would_leave_a_node_behind() {
+    let refused = |harm: fn(&mut Scene), words: &[&str]| {
+        let mut scene = Scene::running(3, 1);
+        scene.inventory.kubernetes = Some("1.35.0".parse().unwrap());
+        harm(&mut scene);
+        assert_refused(&scene, words);
+    };
+    refused(|scene| scene.unlist("cp3"), &["cp3 is not in the inventory"]);
+    refused(|scene| scene.switch_off("cp2"), &["cp2 cannot be reached"]);
+    refused(|scene| scene.objects.get_mut("w1").unwrap().kubelet = "1.31.0".parse().ok(), &["kubelet of w1 is 1.31.0"]);
+    refused(|scene| scene.reinstall("cp2"), &["cp2 cannot join", "keep `kubernetes: 1.34.3`"]);
+}
+
+#[test]
 fn a_restore_that_is_half_done() {
     let mut scene = Scene::running(3, 0);
     scene.host("cp2").owed.push(Owed::Restore);

@@ -107,8 +107,8 @@ fn the_second_voter_is_started_when_the_quorum_needs_it() {
     cut_join_short(&mut scene, "cp2", true);
     scene.stop("cp2");
     let plan = planned(&scene);
-    assert_eq!(plan.disturbing(), ["control-plane/revive@cp2", "control-plane/revive@cp1"]);
-    assert!(!plan.needs("control-plane/revive@cp1", "control-plane/revive@cp2"));
+    assert_eq!(plan.disturbing(), ["control-plane/revive@cp1", "control-plane/revive@cp2"]);
+    assert!(!plan.needs("control-plane/revive@cp2", "control-plane/revive@cp1"));
     assert_eq!(Goal::Apply.then(&plan.world), Some(Goal::Apply));
 }
 

@@ -31,6 +31,16 @@ async fn a_chain_of_jump_hosts_is_shared_and_made_again() {
 }
 
 #[tokio::test]
+async fn many_hosts_are_spread_over_several_connections_to_their_jump_host() {
+    let (bastion, port) = (Sshd::start().await, closed_port());
+    let config = format!("{}Host n*\nHostName 127.0.0.1\nPort {port}\nProxyJump bastion", block("bastion", &bastion));
+    let dialer = dialer_with(&bastion, bastion.local(), &config);
+    let hosts: Vec<_> = (0..501).map(|n| dialer.host("n", &format!("n{n}"), &Ssh::default())).collect();
+    join_all(hosts.iter().map(|host| assert_fails(host, Kind::Unreachable, "connection refused"))).await;
+    assert_eq!(logins(&bastion), 3);
+}
+
+#[tokio::test]
 async fn a_failure_names_its_hop() {
     let (open, shut) = tokio::join!(Sshd::start(), Sshd::with("AllowTcpForwarding no", ""));
     let config = [block("open", &open), block("shut", &shut), "Host loop\nProxyJump loop".into()].concat();

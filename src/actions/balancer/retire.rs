@@ -1,0 +1,34 @@
+//! Takes the built-in balancer off a node that is leaving or no longer its host, before anything counts on the others.
+//!
+//! The other hosts' configs no longer name it, so it could hold the endpoint's address beside one of them, and no drain
+//! would reach its HAProxy.
+
+use crate::actions::prelude::*;
+use crate::balancer::builtin::Builtin;
+
+pub(super) struct Retire;
+
+fn is_unwanted(world: &World, node: &Node) -> bool {
+    if node.course == Course::Leave {
+        // A host that goes on under another name is judged in that name.
+        return !world.nodes.iter().any(|other| other.former_name() == Some(&node.name));
+    }
+    // `hosts` may know this machine by another name or address.
+    let is_here = |host: &Node| node.addresses.iter().any(|address| host.facts().has_address(*address));
+    let hosts = || world.nodes.iter().filter(|host| host.runs_balancer && host.is_active());
+    !node.runs_balancer && hosts().next().is_some() && !hosts().any(is_here)
+}
+
+#[async_trait]
+impl Action for Retire {
+    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+        let summary = "stop its built-in balancer. If it holds the endpoint's address, clients must connect again";
+        (node.is_usable() && node.shows_balancer() && is_unwanted(world, node)).then(|| Change::new(summary))
+    }
+
+    async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {
+        run.still_locked()?;
+        Builtin::new(node.ssh.clone(), &run.inventory.name).unconfigure().await?;
+        Ok(Outcome::Changed)
+    }
+}

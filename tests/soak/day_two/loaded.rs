@@ -1,0 +1,63 @@
+//! Rollouts under a client that never tries again.
+
+use super::{flag, running_with, served_serial};
+use crate::rig::load::Load;
+use crate::rig::*;
+use crate::table::row;
+
+fn under_load(change: &str, run: impl FnOnce()) {
+    row(&format!("{change}, under load"), || {
+        let load = Load::start("cp2");
+        run();
+        let figures = load.stop("cp2");
+        assert!(figures.failures.is_empty() && figures.lost_writes == 0, "{figures}\n{:#?}", figures.failures);
+        figures.to_string()
+    });
+}
+
+#[test]
+fn upgrade() {
+    let lab = Lab::built(&["--kubernetes", "1.33.4"]);
+    script(&["mirror"]).unwrap();
+    under_load("Upgrade from 1.33.4 to 1.34.3, killed halfway and resumed", || {
+        lab.edit(|inventory| inventory["kubernetes"] = "1.34.3".into());
+        let mut apply = lab.start("apply --yes");
+        apply.reach(Point::Finished("etcd/snapshot"));
+        apply.reach(Point::Says("control-plane/update@cp2", "kubeadm"));
+        apply.kill();
+        assert!(!lab.run("resume --yes").exits(0).ran("control-plane/update@cp1"));
+    });
+    lab.assert_healthy();
+    assert_eq!(sh("cp1", "kubectl get nodes | grep -c v1.34.3"), "5");
+    CONTROL_PLANE.iter().for_each(|host| drop(sh(host, "curl -sk https://127.0.0.1:6443/version | grep -q v1.34.3")));
+    lab.edit(|inventory| inventory["kubernetes"] = "1.33.4".into());
+    lab.run("apply --yes").exits(5).says("cannot be downgraded");
+}
+
+#[test]
+fn renewal() {
+    let lab = Lab::built(&[]);
+    let before = CONTROL_PLANE.map(served_serial);
+    under_load("`certs renew`", || drop(lab.run("certs renew --yes").exits(0)));
+    assert!(CONTROL_PLANE.map(served_serial).iter().all(|serial| !before.contains(serial)));
+}
+
+#[test]
+fn flag_change() {
+    let lab = Lab::built(&[]);
+    lab.edit(flag("event-ttl", "2h"));
+    lab.run("plan").exits(0).says("+ cluster.apiServer.extraArgs[event-ttl]: 2h");
+    under_load("A changed API server flag", || drop(lab.run("apply --yes").exits(0)));
+    assert_eq!(running_with("event-ttl=2h"), CONTROL_PLANE);
+}
+
+#[test]
+fn replacement() {
+    let lab = Lab::built(&[]);
+    lab.install(&["cp4"]);
+    lab.list("cp4");
+    lab.edit(|inventory| inventory["controlPlane"][0]["state"] = "absent".into());
+    under_load("cp1 replaced by cp4", || drop(lab.run("apply --yes").exits(0)));
+    lab.assert_serving(&["cp2", "cp3", "cp4", "w1", "w2"]);
+    sh("cp1", "! pgrep -x etcd && ! test -e /etc/kubernetes/pki/ca.key");
+}

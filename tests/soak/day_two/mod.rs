@@ -1,0 +1,25 @@
+//! Changes to a cluster that is in use.
+
+mod adoption;
+mod disaster;
+mod loaded;
+mod membership;
+mod settings;
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn flag(name: &str, value: &str) -> impl FnOnce(&mut Value) {
+    let flags = json!([{"name": name, "value": value}]);
+    |inventory| inventory["kubeadm"]["cluster"]["apiServer"]["extraArgs"] = flags
+}
+
+fn running_with(text: &str) -> Vec<&'static str> {
+    let runs = |host: &&str| try_sh(host, &format!("pgrep -ax kube-apiserver | grep -q -- {text}")).is_ok();
+    CONTROL_PLANE.into_iter().filter(runs).collect()
+}
+
+fn served_serial(host: &str) -> String {
+    sh(host, "openssl s_client -connect 127.0.0.1:6443 </dev/null 2>/dev/null | openssl x509 -noout -serial")
+}
