@@ -1,13 +1,23 @@
 //! Keelson on the lab, against upstream's procedure and against Ansible.
 
-use crate::measure::{Cost, ansible, compare, cost, keelson, report};
+use crate::measure::{Cost, RUNS, ansible, compare, cost, goal, keelson, report};
 use crate::rig::*;
 
 const APPLY: &str = "apply --yes --ssh-config ssh_config";
 
 pub fn against_upstream() {
+    goal("the bootstrap's ratio", race(|_| {}), 0.75);
+}
+
+/// With kubeadm's own type of key on both sides.
+pub fn with_rsa() {
+    race(|inventory| inventory["kubeadm"]["cluster"]["encryptionAlgorithm"] = "RSA-2048".into());
+}
+
+fn race(edit: fn(&mut serde_json::Value)) -> f64 {
     let apply = || {
         let lab = Lab::up(&[]);
+        lab.edit(edit);
         let cost = cost(keelson(&lab.folder, APPLY));
         lab.assert_healthy();
         cost
@@ -16,7 +26,7 @@ pub fn against_upstream() {
         let _lab = Lab::up(&[]);
         Cost { seconds: script(&["baseline"]).unwrap().parse().unwrap(), megabytes: 0.0 }
     };
-    compare(["keelson apply", "upstream's serial procedure"], apply, upstream);
+    compare(["keelson apply", "upstream's serial procedure"], apply, upstream).1
 }
 
 pub fn with_nothing_to_do() {
@@ -24,14 +34,18 @@ pub fn with_nothing_to_do() {
     lab.assert_healthy();
     std::fs::write(lab.folder.join("hosts.ini"), NODES.map(address).join("\n")).unwrap();
     for words in ["plan --fail-on-changes --ssh-config ssh_config", APPLY] {
-        let ping = || Cost { megabytes: 0.0, ..cost(ansible(&lab.folder, "ping")) };
-        compare([words.split(' ').next().unwrap(), "ansible -m ping"], || cost(keelson(&lab.folder, words)), ping);
+        let (verb, ping) = (words.split(' ').next().unwrap(), || ansible(&lab.folder, "ping", cost));
+        let (idle, ratio) = compare([verb, "ansible -m ping"], || cost(keelson(&lab.folder, words)), ping);
+        goal(&format!("an idle {verb}'s time"), idle.seconds, 2.0);
+        goal(&format!("an idle {verb}'s ratio"), ratio, 1.0);
     }
 }
 
 /// Each command, and each tunnel, costs one round trip to open its channel and one to do its work.
+/// The DNS queries of the final proof are left out: they go to three nodes at most, and repeat until CoreDNS answers.
 fn requests(applied: &Ended, host: &str) -> usize {
-    applied.stderr.lines().filter(|line| line.contains("ssh: ") && line.ends_with(&format!(" host={host}"))).count()
+    let ends = |line: &str, before: &str| line.ends_with(&format!("{before} host={host}"));
+    applied.stderr.lines().filter(|line| line.contains("ssh: ") && ends(line, "") && !ends(line, ":53")).count()
 }
 
 pub fn over_slow_ssh() {
@@ -42,10 +56,14 @@ pub fn over_slow_ssh() {
         std::fs::write(&path, relay + &std::fs::read_to_string(&path).unwrap()).unwrap();
         cost(keelson(&lab.folder, APPLY))
     };
-    report("apply with 50 ms added to each SSH round trip", &[delayed()]);
-    for workers in ["1", "6"] {
-        let applied = Lab::up(&["--control-planes", "1", "--workers", workers]).run("apply --yes").exits(0);
-        let counts = (1..=workers.parse().unwrap()).map(|number: u8| requests(&applied, &format!("w{number}")));
-        println!("SSH requests to each of {workers} workers: {:?}", counts.collect::<Vec<_>>());
-    }
+    report("apply with 50 ms added to each SSH round trip", &[(); RUNS].map(|()| delayed()));
+    let [alone, of_six] = [1, 6].map(|workers: u8| {
+        let applied =
+            Lab::up(&["--control-planes", "1", "--workers", &workers.to_string()]).run("apply --yes").exits(0);
+        let counts: Vec<_> = (1..=workers).map(|number| requests(&applied, &format!("w{number}"))).collect();
+        println!("SSH requests to each of {workers} workers: {counts:?}");
+        counts.into_iter().max()
+    });
+    assert!(alone > Some(0), "no request was counted");
+    assert!(of_six <= alone, "a worker gets more requests in a larger cluster");
 }

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# hosts COUNT: in the current folder, and in namespaces of its own, starts that many sshd, each in a network namespace.
+# hosts COUNT [PROGRAM...]: in the current folder, and in namespaces of its own, starts that many sshd, each in a network
+# namespace. They have this machine's programs, except the ones named.
 # Prints "ready", and ends with its input. Nothing here has a route to anywhere else.
 set -euo pipefail
 mount -t tmpfs none /run
@@ -12,6 +13,9 @@ printf 'HostKey %s/host_key\nAuthorizedKeysFile %s/id.pub\nStrictModes no\nPidFi
 # sshd would run this machine's own start-up files, which a fresh host does not have.
 mount -t tmpfs none ~root/.ssh 2>/dev/null || true
 [[ ! -f ~root/.bashrc ]] || mount --bind /dev/null ~root/.bashrc
+for program in "${@:2}"; do
+  for path in $(type -aP "$program"); do mount --bind /dev/null "$path"; done
+done
 
 ip link set lo up
 ip link add switch up type bridge

@@ -9,14 +9,17 @@ mod relay;
 mod scale;
 mod undrained;
 
-const MEASUREMENTS: [(&str, fn()); 7] = [
+const MEASUREMENTS: [(&str, fn()); 10] = [
     ("bootstrap", bootstrap::against_upstream),
+    ("rsa", bootstrap::with_rsa),
     ("idle", bootstrap::with_nothing_to_do),
     ("delay", bootstrap::over_slow_ssh),
     ("facts", scale::facts),
+    ("bare", scale::facts_of_bare_hosts),
     ("offline", scale::offline_plan),
     ("explain", scale::explain),
     ("undrained", undrained::rollouts),
+    ("undrained-upgrade", undrained::upgrade),
 ];
 
 fn main() {
@@ -34,4 +37,6 @@ fn main() {
             measure();
         }
     }
+    let missed = measure::MISSED.lock().unwrap();
+    assert!(missed.is_empty(), "goals were missed: {missed:#?}");
 }

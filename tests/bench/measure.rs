@@ -2,9 +2,11 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 pub const RUNS: usize = 3;
+pub static MISSED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy)]
 pub struct Cost {
@@ -19,14 +21,22 @@ pub fn keelson(folder: &Path, words: &str) -> Command {
     command
 }
 
-pub fn ansible(folder: &Path, module: &str) -> Command {
+/// `run` times the command.
+pub fn ansible(folder: &Path, module: &str, run: impl Fn(Command) -> Cost) -> Cost {
     let mut command = Command::new("ansible");
     command.current_dir(folder).args(["all", "-i", "hosts.ini", "--forks", "50", "-m", module]);
     command.args(["--ssh-common-args=-F ssh_config", "-e", "ansible_python_interpreter=/usr/bin/python3"]);
-    // Connections that outlive one run would be free to the next.
-    command.env("ANSIBLE_SSH_CONTROL_PATH_DIR", tempfile::tempdir_in(folder).unwrap().keep());
+    let sockets = tempfile::tempdir_in(folder).unwrap();
+    command.env("ANSIBLE_SSH_CONTROL_PATH_DIR", sockets.path());
     command.env("ANSIBLE_PIPELINING", "true").env("ANSIBLE_TIMEOUT", "120").env("LC_ALL", "C.UTF-8");
-    command
+    let cost = run(command);
+    // Connections that outlive a run would be free to its next, and would end during the other side's turn.
+    for socket in sockets.path().read_dir().unwrap() {
+        let mut close = Command::new("ssh");
+        close.args(["-F", "none", "-O", "exit", "-S"]).arg(socket.unwrap().path()).arg("host").output().unwrap();
+    }
+    std::thread::sleep(Duration::from_secs(2));
+    Cost { megabytes: 0.0, ..cost }
 }
 
 pub fn cost(mut command: Command) -> Cost {
@@ -49,18 +59,28 @@ pub fn cost(mut command: Command) -> Cost {
     Cost { seconds, megabytes }
 }
 
-/// Prints the runs, and returns the median of their seconds.
-pub fn report(what: &str, runs: &[Cost]) -> f64 {
+/// Prints the runs, and returns the median of their seconds and the peak of their memory.
+pub fn report(what: &str, runs: &[Cost]) -> Cost {
     let mut seconds: Vec<f64> = runs.iter().map(|run| run.seconds).collect();
     seconds.sort_by(f64::total_cmp);
     let peak = runs.iter().map(|run| run.megabytes).fold(0.0, f64::max);
     let memory = if peak > 0.0 { format!(", at most {peak:.0} MB") } else { String::new() };
     println!("{what}: median {:.2} s of {seconds:.2?}{memory}", seconds[seconds.len() / 2]);
-    seconds[seconds.len() / 2]
+    Cost { seconds: seconds[seconds.len() / 2], megabytes: peak }
 }
 
-/// Takes the two sides in turn, and prints the ratio of their medians.
-pub fn compare(names: [&str; 2], mut one: impl FnMut() -> Cost, mut other: impl FnMut() -> Cost) {
+/// Takes the two sides in turn. Returns the first one's cost, and the ratio of its time to the other's.
+pub fn compare(names: [&str; 2], mut one: impl FnMut() -> Cost, mut other: impl FnMut() -> Cost) -> (Cost, f64) {
     let (ones, others): (Vec<_>, Vec<_>) = (0..RUNS).map(|_| (one(), other())).unzip();
-    println!("ratio: {:.3}", report(names[0], &ones) / report(names[1], &others));
+    let cost = report(names[0], &ones);
+    let ratio = cost.seconds / report(names[1], &others).seconds;
+    println!("ratio: {ratio:.3}");
+    (cost, ratio)
+}
+
+/// A miss fails the bench, once all of its measurements are taken.
+pub fn goal(what: &str, measured: f64, most: f64) {
+    if measured > most {
+        MISSED.lock().unwrap().push(format!("{what} is {measured:.3}, and the goal is {most}"));
+    }
 }

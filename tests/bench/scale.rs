@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::measure::{Cost, RUNS, ansible, compare, cost, keelson, report};
+use crate::measure::{RUNS, ansible, compare, cost, goal, keelson, report};
 
 fn write_inventory(path: &Path, addresses: impl Iterator<Item = String>, control_plane: usize) {
     let mut text = "apiVersion: keelson/v1\nname: bench\nkubernetes: 1.34.3\nendpoint: 10.99.0.1:6443\n\
@@ -18,11 +18,21 @@ fn write_inventory(path: &Path, addresses: impl Iterator<Item = String>, control
 }
 
 pub fn facts() {
+    gather(&[]);
+}
+
+/// Hosts as they come from an installer, with no runtime to ask for its version.
+pub fn facts_of_bare_hosts() {
+    gather(&["containerd", "ctr", "runc"]);
+}
+
+fn gather(missing: &[&str]) {
     const HOSTS: usize = 200;
     let folder = tempfile::tempdir().unwrap();
     let mut hosts = Command::new("unshare")
         .args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
         .args(["bash", "-c", include_str!("hosts.sh"), "hosts", &HOSTS.to_string()])
+        .args(missing)
         .current_dir(&folder)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -37,11 +47,13 @@ pub fn facts() {
         entered.current_dir(&folder).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         cost(entered)
     };
-    compare(
-        ["ansible -m setup", "keelson plan"],
-        || Cost { megabytes: 0.0, ..inside(ansible(folder.path(), "setup")) },
+    let (plan, ratio) = compare(
+        ["keelson plan", "ansible -m setup"],
         || inside(keelson(folder.path(), "plan --ssh-config ssh_config")),
+        || ansible(folder.path(), "setup", inside),
     );
+    goal(&format!("the ratio for facts, without {missing:?},"), ratio, 0.1);
+    goal("the memory for facts", plan.megabytes, 200.0);
     drop(hosts.stdin.take());
     hosts.wait().unwrap();
 }
@@ -53,7 +65,10 @@ pub fn offline_plan() {
         write_inventory(&folder.path().join("cluster.yaml"), addresses, 3);
         cost(keelson(folder.path(), "plan --offline"))
     };
-    compare(["5,000 workers", "500 workers"], || plan(5000), || plan(500));
+    let (large, ratio) = compare(["5,000 workers", "500 workers"], || plan(5000), || plan(500));
+    goal("the offline plan's time", large.seconds, 1.0);
+    goal("the offline plan's memory", large.megabytes, 200.0);
+    goal("the offline plan's ratio", ratio, 12.0);
 }
 
 pub fn explain() {
@@ -64,5 +79,7 @@ pub fn explain() {
     (0..(100 << 20) / chatter.len()).for_each(|_| log.write_all(chatter.as_bytes()).unwrap());
     log.write_all(include_bytes!("../explain/failed/swap-enabled.log")).unwrap();
     drop(log);
-    report("explain, 100 MB", &[(); RUNS].map(|()| cost(keelson(folder.path(), "explain big.log"))));
+    let explained = report("explain, 100 MB", &[(); RUNS].map(|()| cost(keelson(folder.path(), "explain big.log"))));
+    goal("explain's time", explained.seconds, 2.0);
+    goal("explain's memory", explained.megabytes, 50.0);
 }

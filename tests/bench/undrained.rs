@@ -19,23 +19,27 @@ fn under_load(change: &str, run: impl FnOnce()) {
     println!("{change}: {}", load.stop("cp2"));
 }
 
-pub fn rollouts() {
-    let lab = Lab::up(&["--kubernetes", "1.33.4"]);
+pub fn upgrade() {
+    let _lab = Lab::up(&["--kubernetes", "1.33.4"]);
     script(&["baseline"]).unwrap();
+    // In place of a registry.
+    let import = "for image in /lab/seed/1.34.3/images/*.tar; do ctr -n k8s.io images import $image; done";
+    NODES.iter().for_each(|host| drop(sh(host, import)));
     under_load("upgrade", || {
         let install = |program: &str| format!("install /lab/seed/1.34.3/tools/local/bin/{program} /usr/local/bin/");
         let upgrade = |host: &str| {
-            let verb = if host == "cp1" { "apply v1.34.3 --yes" } else { "node" };
-            format!(
-                "for image in /lab/seed/1.34.3/images/*.tar; do ctr -n k8s.io images import $image; done
-                {}; kubeadm upgrade {verb}; {}; systemctl restart kubelet",
-                install("kubeadm"),
-                install("kubelet")
-            )
+            // The check CreateJob runs `pause -v`, which the lab's stand-in for pause does not know.
+            let verb = if host == "cp1" { "apply v1.34.3 --yes --ignore-preflight-errors CreateJob" } else { "node" };
+            format!("{}; kubeadm upgrade {verb}; {}; systemctl restart kubelet", install("kubeadm"), install("kubelet"))
         };
         roll(upgrade);
         NODES[3..].iter().for_each(|host| drop(sh(host, &upgrade(host))));
     });
+}
+
+pub fn rollouts() {
+    let lab = Lab::up(&[]);
+    script(&["baseline"]).unwrap();
     let renew = "kubeadm certs renew all; mkdir -p /root/away; mv /etc/kubernetes/manifests/* /root/away/
         while pgrep -x 'etcd|kube-apiserver'; do sleep 0.2; done; mv /root/away/* /etc/kubernetes/manifests/";
     under_load("certificate renewal", || roll(|_| renew.to_owned()));
