@@ -14,16 +14,27 @@ pub fn with_rsa() {
     race(|inventory| inventory["kubeadm"]["cluster"]["encryptionAlgorithm"] = "RSA-2048".into());
 }
 
+/// A new HAProxy calls every server healthy until its first check, and spends 3 s on a connection to one.
+/// Users' balancers are older than that.
+fn fresh_lab() -> Lab {
+    let lab = Lab::up(&[]);
+    eventually("HAProxy to check its servers", || {
+        let stat = lab.haproxy("show stat");
+        if stat.matches(",L4CON,").count() == 3 { Ok(()) } else { Err(stat) }
+    });
+    lab
+}
+
 fn race(edit: fn(&mut serde_json::Value)) -> f64 {
     let apply = || {
-        let lab = Lab::up(&[]);
+        let lab = fresh_lab();
         lab.edit(edit);
         let cost = cost(keelson(&lab.folder, APPLY));
         lab.assert_healthy();
         cost
     };
     let upstream = || {
-        let _lab = Lab::up(&[]);
+        let _lab = fresh_lab();
         Cost { seconds: script(&["baseline"]).unwrap().parse().unwrap(), megabytes: 0.0 }
     };
     compare(["keelson apply", "upstream's serial procedure"], apply, upstream).1
@@ -50,7 +61,7 @@ fn requests(applied: &Ended, host: &str) -> usize {
 
 pub fn over_slow_ssh() {
     let delayed = || {
-        let lab = Lab::up(&[]);
+        let lab = fresh_lab();
         let path = lab.folder.join("ssh_config");
         let relay = format!("Host *\n  ProxyCommand {} --relay %h:%p\n", std::env::current_exe().unwrap().display());
         std::fs::write(&path, relay + &std::fs::read_to_string(&path).unwrap()).unwrap();
