@@ -14,3 +14,8 @@ apiServer:
   extraArgs:
     # Without this, open watches keep a stopping API server alive until the kubelet kills it.
     - {name: shutdown-watch-termination-grace-period, value: 2s}
+controllerManager:
+  extraArgs:
+    # At the default of 20 a second, a new leader spends 5 s on its controllers' accounts while no worker can join.
+    - {name: kube-api-qps, value: "100"}
+    - {name: kube-api-burst, value: "150"}

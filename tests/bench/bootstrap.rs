@@ -9,9 +9,14 @@ pub fn against_upstream() {
     goal("the bootstrap's ratio", race(|_| {}), 0.75);
 }
 
-/// With kubeadm's own type of key on both sides.
+/// With upstream's type of key, and its controller manager's rate, on both sides.
 pub fn with_rsa() {
-    race(|inventory| inventory["kubeadm"]["cluster"]["encryptionAlgorithm"] = "RSA-2048".into());
+    race(|inventory| {
+        let cluster = &mut inventory["kubeadm"]["cluster"];
+        cluster["encryptionAlgorithm"] = "RSA-2048".into();
+        cluster["controllerManager"]["extraArgs"] =
+            serde_json::json!([{"name": "kube-api-qps", "value": "20"}, {"name": "kube-api-burst", "value": "30"}]);
+    });
 }
 
 /// A new HAProxy calls every server healthy until its first check, and spends 3 s on a connection to one.

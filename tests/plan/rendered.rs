@@ -19,6 +19,7 @@ const OVERRIDES: &str = r#"kubeadm:
         - {name: oidc-client-id, value: "0123"}
         - {name: oidc-username-prefix, value: "a: b # {c} *f `d`\n---\n'e\""}
       extraVolumes: [{name: audit, hostPath: /var/log/audit, mountPath: /var/log/audit}]
+    controllerManager: {extraArgs: [{name: kube-api-qps, value: "20"}]}
     networking: {dnsDomain: prod.example.test}
   init: {timeouts: {kubeletHealthCheck: 1m0s}}
   join:
@@ -91,6 +92,8 @@ fn overrides_are_merged_as_data() {
     assert_eq!(argument(flags, "shutdown-watch-termination-grace-period"), ["9s"]);
     assert_eq!(argument(flags, "audit-log-maxage"), ["30"]);
     assert_eq!(argument(flags, "oidc-username-prefix"), ["a: b # {c} *f `d`\n---\n'e\""]);
+    assert_eq!(argument(&cluster["controllerManager"]["extraArgs"], "kube-api-qps"), ["20"]);
+    assert_eq!(argument(&cluster["controllerManager"]["extraArgs"], "kube-api-burst"), ["150"]);
     let networking =
         json!({"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/12", "dnsDomain": "prod.example.test"});
     assert_eq!(cluster["networking"], networking);

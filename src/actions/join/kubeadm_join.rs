@@ -6,7 +6,7 @@ use crate::actions::balancer::{detour, rotation};
 use crate::actions::prelude::*;
 use crate::cluster::etcd::Etcd;
 use crate::cluster::records::Part;
-use crate::cluster::{api, kubeadm, kubeconfig, layout, pki, pods, token, update, wait};
+use crate::cluster::{kubeadm, kubeconfig, layout, pki, pods, token, update, wait};
 
 /// A worker's kubelet would complain every second that it has no folder of manifests.
 const SCRIPT: &str = "mkdir -p /etc/kubernetes/manifests
@@ -105,22 +105,12 @@ async fn accompany(run: &Run, etcd: Option<Etcd>, node: &Node, step: &StepContex
             // The membership change is over long before the join is.
             step.release_lock();
             step.waiting("kubeadm join; its etcd member votes");
-            if let Err(error) = end_back_offs(run, node).await {
+            if let Err(error) = super::wake::kubelet(run, node).await {
                 tracing::debug!("the kubelet was not restarted: {error}");
             }
         }
     }
     std::future::pending().await
-}
-
-/// A kubelet that uses its own API server has been refused for as long as that took to start, and would now
-/// wait up to half a minute before it asks again.
-async fn end_back_offs(run: &Run, node: &Node) -> Result<()> {
-    let server = run.api_server(node).await?;
-    wait::retry(Duration::MAX, || api::ready(&server)).await?;
-    let script = r#"! grep -qF "server: https://$1" /etc/kubernetes/kubelet.conf || systemctl restart kubelet"#;
-    let own = std::net::SocketAddr::new(node.address()?, run.port()).to_string();
-    node.ssh.ok(Command::script("wake-kubelet", script, [own])).await.map(drop)
 }
 
 /// Sees that the node has really joined, and records that on the host.
