@@ -35,3 +35,48 @@ pub(super) async fn outlast_job(node: &Node, step: &StepContext) -> Result<()> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::SCRIPT;
+
+    /// Stands in for the pause between two rounds, and plays one of the script's arguments in each.
+    const HOST: &str = r#"
+mkdir -p run/systemd/system proc/7 && touch -d yesterday run/systemd/system
+scene=("$@")
+start() {
+  local folder=var/log/pods/kube-system_pod/$1 && mkdir -p $folder
+  local logs=($folder/*) && echo started >$folder/${#logs[@]}.log
+}
+api() { start kube-apiserver; }
+etcd() { start etcd && echo etcd >proc/7/comm; }
+etcd_crashes() { start etcd; }
+read() { ((round <= ${#scene[@]})) && eval "${scene[round - 1]}" && return 142; }
+"#;
+
+    /// The part that the watch names, if any.
+    fn named(scene: &[&str]) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let script = ["var", "run", "proc"]
+            .iter()
+            .fold(SCRIPT.to_owned(), |it, top| it.replace(&format!(" /{top}/"), &format!(" {top}/")));
+        let mut bash = std::process::Command::new("bash");
+        let output =
+            bash.args(["-c", &format!("{HOST}{script}"), "-"]).args(scene).current_dir(&folder).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    #[test]
+    fn a_third_start_is_a_crash_loop() {
+        assert_eq!(named(&["api", "etcd", "api"]), "");
+        assert_eq!(named(&["api", "etcd", "api", "api"]), "kube-apiserver");
+        assert_eq!(named(&["api; etcd_crashes", "api; etcd_crashes", "api; etcd_crashes"]), "etcd");
+    }
+
+    #[test]
+    fn an_api_server_whose_etcd_is_late_gets_one_more_start() {
+        assert_eq!(named(&["api", "api", "etcd", "api"]), "");
+        assert_eq!(named(&["api", "api", "api", "api"]), "kube-apiserver");
+    }
+}

@@ -2,7 +2,7 @@
 # Prints the name of the first static pod, or of the kubelet, that keeps crashing. Ends when its input does.
 shopt -s nullglob
 declare -A first counted runs new
-last_crash='' crashes=0 round=0
+last_crash='' crashes=0 round=0 excused=''
 
 has_bad_flag() { grep -qsE '^[^ ]+ std(err|out) F (Error: (unknown flag|invalid argument)|flag provided but not defined)' "$1"; }
 
@@ -26,7 +26,13 @@ while :; do
     for log in "$folder"*.log; do
       number=${log##*/} number=${number%.log}
       if ((number >= ${first[$folder]})) && [[ -s $log && $log -nt /run/systemd/system && ! ${counted[$log]:-} ]]; then
-        counted[$log]=1 runs[$folder]=$((${runs[$folder]:-0} + 1))
+        counted[$log]=1
+        # Once, for the minute in which containerd keeps the name of a pod whose start was cut short.
+        if [[ $folder == */kube-apiserver/ && ${runs[$folder]:-} && ! $excused ]] && ! grep -qsx etcd /proc/[0-9]*/comm /dev/null; then
+          excused=yes
+        else
+          runs[$folder]=$((${runs[$folder]:-0} + 1))
+        fi
       fi
     done
     # An API server may give up once while it waits for etcd, and the others when they lose an election. A bad flag

@@ -29,9 +29,7 @@ done
 for pod in apiserver controller-manager scheduler; do
   [[ -s $manifests/kube-$pod.yaml ]] || phase control-plane $pod
 done
-# A kubelet registers its Node only when it starts, and may have backed off from a pod for five minutes.
-systemctl reset-failed kubelet || true
-systemctl restart kubelet
+refresh_kubelet
 
 # As after init: the kubelet trades the certificate in its kubeconfig for one that it renews itself.
 if grep -q client-certificate-data "$kube"/kubelet.conf; then

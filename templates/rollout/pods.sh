@@ -55,6 +55,15 @@ start_pods() {
   rm -rf $parked
 }
 
+# A kubelet registers its Node only when it starts, and may have backed off from a pod for five minutes. One that has
+# just started with its present files, as after a boot, is busy starting pods, and a restart would cut that short.
+refresh_kubelet() {
+  local fresh=(-newermt '30 seconds ago' -newer /etc/kubernetes/kubelet.conf -newer /var/lib/kubelet/config.yaml -newer /var/lib/kubelet/kubeadm-flags.env)
+  if systemctl --quiet is-active kubelet && [[ $(find /run/systemd/units/invocation:kubelet.service "${fresh[@]}" 2>/dev/null) ]]; then return 0; fi
+  systemctl reset-failed kubelet || true
+  systemctl restart kubelet
+}
+
 # Only once: after an interruption, the first copy is the one that worked.
 keep_previous() {
   [[ ! -d $previous ]] || return 0

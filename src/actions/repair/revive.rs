@@ -56,3 +56,42 @@ impl Action for Revive {
         Ok(Outcome::Changed)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// A host whose kubelet has just started.
+    const HOST: &str = r#"
+mkdir -p etc/kubernetes var/lib/kubelet run/systemd/units
+touch -d yesterday etc/kubernetes/kubelet.conf var/lib/kubelet/{config.yaml,kubeadm-flags.env}
+started=run/systemd/units/invocation:kubelet.service active=true
+ln -s id $started && touch -hd '1 second ago' $started
+systemctl() { if [[ $2 == is-active ]]; then $active; else echo "$1"; fi; }
+"#;
+
+    fn restarts(after: &str) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        let pods = include_str!("../../../templates/rollout/pods.sh").to_owned();
+        let pods =
+            ["etc", "var", "run"].iter().fold(pods, |it, top| it.replace(&format!(" /{top}/"), &format!(" {top}/")));
+        let script = format!("{HOST}{pods}{after}\nrefresh_kubelet");
+        let mut bash = std::process::Command::new("bash");
+        let output = bash.args(["-euo", "pipefail", "-c", &script]).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout.ends_with(b"restart\n")
+    }
+
+    #[test]
+    fn only_a_kubelet_that_has_just_started_with_its_present_files_is_left_running() {
+        assert!(!restarts(""));
+        for change in [
+            "active=false",
+            "rm $started",
+            "touch -hd '1 hour ago' $started",
+            "touch etc/kubernetes/kubelet.conf",
+            "touch var/lib/kubelet/config.yaml",
+            "touch var/lib/kubelet/kubeadm-flags.env",
+        ] {
+            assert!(restarts(change), "{change}");
+        }
+    }
+}
