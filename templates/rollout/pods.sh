@@ -55,11 +55,12 @@ start_pods() {
   rm -rf $parked
 }
 
-# A kubelet registers its Node only when it starts, and may have backed off from a pod for five minutes. One that has
-# just started with its present files, as after a boot, is busy starting pods, and a restart would cut that short.
+# refresh_kubelet REGISTER: a kubelet registers its Node only when it starts, and may have backed off from a pod for
+# five minutes. One that has just started with its present files, as after a boot, is busy starting pods, and a restart
+# would cut that short. A start in the future means that the clock was set back, so its age is unknown.
 refresh_kubelet() {
-  local fresh=(-newermt '30 seconds ago' -newer /etc/kubernetes/kubelet.conf -newer /var/lib/kubelet/config.yaml -newer /var/lib/kubelet/kubeadm-flags.env)
-  if systemctl --quiet is-active kubelet && [[ $(find /run/systemd/units/invocation:kubelet.service "${fresh[@]}" 2>/dev/null) ]]; then return 0; fi
+  local fresh=(-newermt '30 seconds ago' ! -newermt now -newer /etc/kubernetes/kubelet.conf -newer /var/lib/kubelet/config.yaml -newer /var/lib/kubelet/kubeadm-flags.env)
+  if [[ ! $1 ]] && systemctl --quiet is-active kubelet && [[ $(find /run/systemd/units/invocation:kubelet.service "${fresh[@]}" 2>/dev/null) ]]; then return 0; fi
   systemctl reset-failed kubelet || true
   systemctl restart kubelet
 }

@@ -45,6 +45,7 @@ scenarios! {
     interrupted: "Ctrl-C once, then twice" => interrupt();
     worker_unreachable: "A worker unreachable from the start" => lose_worker();
     cp1_unreachable: "cp1 unreachable on a finished cluster" => lose_cp1();
+    node_deleted: "cp2's Node deleted just after its kubelet started" => delete_node();
     control_plane_wiped: "All control-plane hosts wiped while the workers live" => wipe_control_plane();
     foreign_inventory: "Another cluster's inventory aimed at these hosts" => aim_another_inventory();
 }
@@ -217,6 +218,22 @@ fn lose_cp1() -> String {
     lab.assert_healthy();
     sh("cp1", "kubectl get configmap witness");
     "Exit 6 with nothing changed; healthy after `apply` once it is back".to_owned()
+}
+
+fn delete_node() -> String {
+    let lab = Lab::built(&[]);
+    sh("cp2", "systemctl restart kubelet");
+    eventually("cp2's kubelet to register", || {
+        try_sh(
+            "cp2",
+            "journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID kubelet) | grep 'Successfully registered'",
+        )
+    });
+    sh("cp1", "kubectl delete node cp2");
+    let ended = lab.run("apply --yes").exits(0);
+    lab.assert_healthy();
+    assert!(!ended.ran("etcd/remove") && !ended.ran("host/reset"));
+    healthy("`apply`", &ended)
 }
 
 fn refused(lab: &Lab, reason: &str) -> String {

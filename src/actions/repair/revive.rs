@@ -28,7 +28,10 @@ pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<
         .applied(Part::ControlPlane)
         .map_or_else(|| run.current.clone(), |it| run.current.with_control_plane_part(&it.settings));
     let flag = |set: bool| if set { "yes" } else { "" };
-    let args = [node.owes(Owed::Update), expired(node).is_some(), node.facts().kubelet_certificate_expired()].map(flag);
+    // With no API, it is not known whether the Node exists.
+    let register = run.phase != Phase::Dark && node.object.is_none();
+    let args = [node.owes(Owed::Update), expired(node).is_some(), node.facts().kubelet_certificate_expired(), register]
+        .map(flag);
     let args: Vec<&str> = args.into_iter().chain(edited(run, node)).collect();
     step.waiting("its control plane to start");
     run.phases(node, step, &settings, "start", phases!("rollout/pods.sh", "join/start.sh"), &args).await?;
@@ -63,7 +66,7 @@ mod tests {
     const HOST: &str = r#"
 mkdir -p etc/kubernetes var/lib/kubelet run/systemd/units
 touch -d yesterday etc/kubernetes/kubelet.conf var/lib/kubelet/{config.yaml,kubeadm-flags.env}
-started=run/systemd/units/invocation:kubelet.service active=true
+started=run/systemd/units/invocation:kubelet.service active=true register=
 ln -s id $started && touch -hd '1 second ago' $started
 systemctl() { if [[ $2 == is-active ]]; then $active; else echo "$1"; fi; }
 "#;
@@ -73,7 +76,7 @@ systemctl() { if [[ $2 == is-active ]]; then $active; else echo "$1"; fi; }
         let pods = include_str!("../../../templates/rollout/pods.sh").to_owned();
         let pods =
             ["etc", "var", "run"].iter().fold(pods, |it, top| it.replace(&format!(" /{top}/"), &format!(" {top}/")));
-        let script = format!("{HOST}{pods}{after}\nrefresh_kubelet");
+        let script = format!("{HOST}{pods}{after}\nrefresh_kubelet \"$register\"");
         let mut bash = std::process::Command::new("bash");
         let output = bash.args(["-euo", "pipefail", "-c", &script]).current_dir(&folder).output().unwrap();
         assert!(output.status.success(), "{output:?}");
@@ -85,7 +88,9 @@ systemctl() { if [[ $2 == is-active ]]; then $active; else echo "$1"; fi; }
         assert!(!restarts(""));
         for change in [
             "active=false",
+            "register=yes",
             "rm $started",
+            "touch -hd '1 hour' $started",
             "touch -hd '1 hour ago' $started",
             "touch etc/kubernetes/kubelet.conf",
             "touch var/lib/kubelet/config.yaml",
