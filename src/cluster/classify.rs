@@ -142,8 +142,7 @@ fn standing(node: &Node, phase: Phase) -> Standing {
     } else {
         facts.has_kubelet_credentials()
     };
-    let registered = node.object.is_some() || phase != Phase::Running;
-    if joined && registered && !node.owes(Owed::Join) && node.former_name().is_none() {
+    if joined && !node.is_unregistered(phase) && !node.owes(Owed::Join) && node.former_name().is_none() {
         Standing::Member
     } else {
         Standing::HalfJoined

@@ -8,6 +8,7 @@ use super::host::HostFacts;
 use super::objects::NodeObject;
 use super::records::{Applied, Owed, Part};
 use super::update::Update;
+use super::world::Phase;
 use crate::balancer::Target;
 use crate::error::{Error, Result};
 use crate::inventory::{self, Driver, Inventory, State};
@@ -172,6 +173,11 @@ impl Node {
 
     pub(crate) fn is_half_joined(&self) -> bool {
         self.standing == Standing::HalfJoined
+    }
+
+    /// Only a running API can tell that the Node is missing.
+    pub(crate) fn is_unregistered(&self, phase: Phase) -> bool {
+        phase == Phase::Running && self.object.is_none()
     }
 
     /// Those of a blank host, if it was not seen.

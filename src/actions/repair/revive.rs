@@ -28,8 +28,7 @@ pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<
         .applied(Part::ControlPlane)
         .map_or_else(|| run.current.clone(), |it| run.current.with_control_plane_part(&it.settings));
     let flag = |set: bool| if set { "yes" } else { "" };
-    // With no API, it is not known whether the Node exists.
-    let register = run.phase != Phase::Dark && node.object.is_none();
+    let register = node.is_unregistered(run.phase);
     let args = [node.owes(Owed::Update), expired(node).is_some(), node.facts().kubelet_certificate_expired(), register]
         .map(flag);
     let args: Vec<&str> = args.into_iter().chain(edited(run, node)).collect();
