@@ -43,6 +43,13 @@ impl Lab {
         Ok(list["members"].as_array().unwrap().iter().map(name).collect())
     }
 
+    /// Whether the host's etcd member leads. It must answer.
+    pub fn leads_etcd(&self, host: &str) -> bool {
+        let list: Value = serde_json::from_str(&sh(host, &format!("{ETCDCTL} endpoint status -w json"))).unwrap();
+        let status = &list[0]["Status"];
+        status["leader"].as_u64().unwrap() == status["header"]["member_id"].as_u64().unwrap()
+    }
+
     pub fn haproxy(&self, command: &str) -> String {
         sh("lb", &format!("echo '{command}' | socat - {HAPROXY}"))
     }

@@ -1,5 +1,6 @@
 //! A cluster that was built by hand.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{flag, running_with, served_serial};
@@ -8,6 +9,7 @@ use crate::table::scenarios;
 
 scenarios! {
     as_kubeadm_left_it: "Adopt a cluster built by hand, change a flag and add a worker" => adopt();
+    leader_replaced: "Adopt one, replace the node that leads etcd, and remove a worker" => adopt_and_replace();
     edited_by_hand: "Adopt one whose manifests were edited to encrypt Secrets, killed while a node joins; upgrade, renew, restore and reset it" =>
         adopt_edited();
 }
@@ -39,6 +41,46 @@ fn adopt() -> String {
     );
     assert_eq!(lab.run("plan").exits(0).planned(), [""; 0]);
     "Adoption restarts nothing, and settings that the inventory leaves out are kept".into()
+}
+
+/// Gives a new host its part of the baseline's pod network.
+fn extend_network(host: &str) {
+    const RANGE: &str = "10.244.200.0/24";
+    let config = sh("cp1", &format!("sed 's|10.244.[0-9]*.0/24|{RANGE}|' /etc/cni/net.d/10-baseline.conflist"));
+    sh(host, &format!("install -D /dev/stdin /etc/cni/net.d/10-baseline.conflist <<<'{config}'"));
+    NODES.iter().for_each(|peer| drop(sh(peer, &format!("ip route add {RANGE} via {}", address(host)))));
+}
+
+fn adopt_and_replace() -> String {
+    let lab = Lab::up(&[]);
+    build_by_hand(&lab);
+    // The baseline's own tokens, which are not Keelson's to revoke.
+    sh("cp1", "kubectl -n kube-system delete secrets --field-selector type=bootstrap.kubernetes.io/token");
+    lab.run("apply --adopt --yes").exits(0);
+
+    lab.install(&["cp4"]);
+    extend_network("cp4");
+    lab.list("cp4");
+    let place = CONTROL_PLANE.iter().position(|host| lab.leads_etcd(host)).unwrap();
+    let leader = CONTROL_PLANE[place];
+    lab.edit(|inventory| inventory["controlPlane"][place]["state"] = "absent".into());
+    lab.edit(|inventory| inventory["workers"][1]["state"] = "absent".into());
+    let mut apply = lab.start("apply --yes");
+    assert_eq!(apply.reach(Point::Says("leave/stop", "its API server to stop")), leader);
+    // Held before the member is removed, which would change the leader too.
+    apply.signal(Signal::STOP);
+    let still_leads = lab.leads_etcd(leader);
+    apply.signal(Signal::CONT);
+    apply.end().exits(0);
+    assert!(!still_leads, "{leader} led etcd while its API server stopped");
+
+    let mut left = vec!["cp1", "cp2", "cp3", "cp4", "w1"];
+    left.remove(place);
+    lab.assert_serving(&left);
+    for host in [leader, "w2"] {
+        sh(host, "! pgrep -x 'etcd|kubelet' && ! test -e /etc/kubernetes/pki/ca.crt");
+    }
+    "Another member leads before its API server stops; three voters in rotation; both hosts are reset".into()
 }
 
 /// As upstream's manual has it done.
