@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{flag, running_with, served_serial};
+use super::{assert_reset, flag, running_with, served_serial};
 use crate::rig::*;
 use crate::table::scenarios;
 
@@ -77,9 +77,7 @@ fn adopt_and_replace() -> String {
     let mut left = vec!["cp1", "cp2", "cp3", "cp4", "w1"];
     left.remove(place);
     lab.assert_serving(&left);
-    for host in [leader, "w2"] {
-        sh(host, "! pgrep -x 'etcd|kubelet' && ! test -e /etc/kubernetes/pki/ca.crt");
-    }
+    assert_reset(&[leader, "w2"]);
     "Another member leads before its API server stops; three voters in rotation; both hosts are reset".into()
 }
 
@@ -139,7 +137,7 @@ fn adopt_edited() -> String {
     lab.run("etcd restore backup.tar --confirm lab --yes").exits(0);
     sh("cp2", "kubectl get secret witness");
     lab.run("reset --confirm lab --yes").exits(0);
-    nodes.iter().for_each(|host| drop(sh(host, "! pgrep -x 'etcd|kubelet' && ! test -e /etc/kubernetes/pki/ca.crt")));
+    assert_reset(nodes);
     "Nodes that disagree are refused; the flag and its folder survive, and the Secret can be read after the restore"
         .into()
 }

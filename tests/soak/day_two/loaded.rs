@@ -1,6 +1,6 @@
 //! Rollouts under a client that never tries again.
 
-use super::{flag, running_with, served_serial};
+use super::{assert_reset, flag, running_with, served_serial};
 use crate::rig::load::Load;
 use crate::rig::*;
 use crate::table::row;
@@ -59,5 +59,5 @@ fn replacement() {
     lab.edit(|inventory| inventory["controlPlane"][0]["state"] = "absent".into());
     under_load("cp1 replaced by cp4", || drop(lab.run("apply --yes").exits(0)));
     lab.assert_serving(&["cp2", "cp3", "cp4", "w1", "w2"]);
-    sh("cp1", "! pgrep -x etcd && ! test -e /etc/kubernetes/pki/ca.key");
+    assert_reset(&["cp1"]);
 }

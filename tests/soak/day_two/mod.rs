@@ -20,6 +20,16 @@ fn running_with(text: &str) -> Vec<&'static str> {
     CONTROL_PLANE.into_iter().filter(runs).collect()
 }
 
+#[track_caller]
+fn assert_reset(hosts: &[&str]) {
+    for host in hosts {
+        sh(
+            host,
+            "! pgrep -x 'etcd|kubelet' && ! test -e /etc/kubernetes/pki/ca.crt && ! test -e /etc/kubernetes/pki/ca.key",
+        );
+    }
+}
+
 fn served_serial(host: &str) -> String {
     sh(host, "openssl s_client -connect 127.0.0.1:6443 </dev/null 2>/dev/null | openssl x509 -noout -serial")
 }
