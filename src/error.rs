@@ -29,6 +29,21 @@ pub(crate) struct Cause {
     pub(crate) text: String,
 }
 
+/// What exactly happened, for code that decides by it. A message is for people, and may change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Symptom {
+    /// The login works, and sudo does not.
+    NoSudo,
+    /// The holder of the lock is this process, whose lease has not run out yet.
+    OwnLock,
+    /// The ids of steps that wait for each other.
+    Cycle(Vec<String>),
+    /// The connection was refused, or there is no such socket.
+    NothingListens,
+    /// Why else a host could not connect, in the system's words.
+    Blocked(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Detail {
     pub(crate) kind: Kind,
@@ -39,6 +54,9 @@ pub(crate) struct Detail {
     pub(crate) seen: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) fix: Option<String>,
+    /// It is not stored, because nothing is decided from a stored error.
+    #[serde(skip)]
+    pub(crate) symptom: Option<Symptom>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +65,8 @@ pub(crate) struct Error(Box<Detail>);
 
 impl Error {
     pub(crate) fn new(kind: Kind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Detail { kind, message: message.to_string(), cause: None, seen: Vec::new(), fix: None }))
+        let message = message.to_string();
+        Self(Box::new(Detail { kind, message, cause: None, seen: Vec::new(), fix: None, symptom: None }))
     }
 
     pub(crate) fn failed(message: impl fmt::Display) -> Self {
@@ -85,6 +104,15 @@ impl Error {
     pub(crate) fn with_fix(mut self, fix: impl fmt::Display) -> Self {
         self.0.fix = Some(fix.to_string());
         self
+    }
+
+    pub(crate) fn with_symptom(mut self, symptom: impl Into<Option<Symptom>>) -> Self {
+        self.0.symptom = symptom.into();
+        self
+    }
+
+    pub(crate) fn shows(&self, symptom: Symptom) -> bool {
+        self.symptom == Some(symptom)
     }
 
     /// Puts what was being done in front of the message.
@@ -135,5 +163,17 @@ pub(crate) trait OrFail<T> {
 impl<T, E: fmt::Display> OrFail<T> for Result<T, E> {
     fn or_fail(self, what: impl fmt::Display) -> Result<T> {
         self.map_err(|error| Error::failed(format!("{what}: {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_symptom_outlasts_rewording_and_is_not_stored() {
+        let error = Error::refused("no").with_symptom(Symptom::NoSudo).within("cp1").with_kind(Kind::Failed);
+        assert!(error.shows(Symptom::NoSudo));
+        assert_eq!(serde_json::to_string(&error).unwrap(), r#"{"kind":"failed","message":"cp1: no"}"#);
     }
 }

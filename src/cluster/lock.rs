@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::node::Node;
 use super::records;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, Symptom};
 use crate::ssh::{Command, Host, Process};
 
 const SCRIPT: &str = include_str!("../../templates/host/lock.sh");
@@ -79,7 +79,7 @@ impl Lock {
 
     /// The holder that a `Kind::Locked` error names is this process, whose lease has not run out yet.
     pub(crate) fn is_own(error: &Error) -> bool {
-        error.seen.iter().any(|line| line.contains(&records::operator()))
+        error.shows(Symptom::OwnLock)
     }
 
     /// Dropping the lock frees it too, but this waits for the hosts to have done so.
@@ -93,14 +93,20 @@ async fn acquire(host: &Host, holder: &str) -> Result<Process> {
     let mut process = host.spawn(Command::script("lock", SCRIPT, [holder, &LEASE.as_secs().to_string()])).await?;
     match process.line().await? {
         Some(line) if line == "held" => Ok(process),
-        Some(line) => Err(Error::new(Kind::Locked, "another run holds this cluster's lock")
-            .with_seen(format!("on {}: {}", host.label(), line.replacen("taken", "held by", 1)))
-            .with_fix("wait for it to end; the lock of a run that has died frees itself within 30 s")),
+        Some(line) => Err(taken(host.label(), line.strip_prefix("taken ").unwrap_or(&line))),
         None => {
             Err(Error::refused(format!("cannot lock {}", host.label()))
                 .with_seen(process.finish().await?.stderr.trim()))
         }
     }
+}
+
+/// `holder` is what the host's lock file says.
+fn taken(host: &str, holder: &str) -> Error {
+    Error::new(Kind::Locked, "another run holds this cluster's lock")
+        .with_symptom(holder.starts_with(&records::operator()).then_some(Symptom::OwnLock))
+        .with_seen(format!("on {host}: held by {holder}"))
+        .with_fix("wait for it to end; the lock of a run that has died frees itself within 30 s")
 }
 
 struct Keeper {
@@ -159,5 +165,17 @@ async fn beat(process: &mut Process) {
         if !matches!(answer, Ok(Some(_))) || asked.elapsed().is_ok_and(|elapsed| elapsed > LEASE) {
             return;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_process_is_its_own_holder() {
+        let holder = format!("{} since 2026-01-01T00:00:00Z", records::operator());
+        assert!(Lock::is_own(&taken("cp1", &holder)));
+        assert!(!Lock::is_own(&taken("cp1", &format!("other-{holder}"))));
     }
 }

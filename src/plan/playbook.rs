@@ -11,7 +11,7 @@ use crate::actions::{self, Handle};
 use crate::cluster::node::{Course, Node, Role};
 use crate::cluster::world::World;
 use crate::engine::When;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 
 /// The hosts on which a step may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -194,7 +194,8 @@ pub(super) fn in_order<T>(mut steps: Vec<(Entry, T)>) -> Result<Vec<(Entry, T)>>
     if let Some(cycle) = groups.iter().find(|group| group.len() > 1 || graph.contains_edge(group[0], group[0])) {
         let mut ids: Vec<&str> = cycle.iter().map(|index| steps[*index].0.id.as_str()).collect();
         ids.sort_unstable();
-        return Err(Error::usage(format!("these steps wait for each other in a cycle: {}", ids.join(", "))));
+        let error = Error::usage(format!("these steps wait for each other in a cycle: {}", ids.join(", ")));
+        return Err(error.with_symptom(Symptom::Cycle(ids.into_iter().map(str::to_owned).collect())));
     }
     let mut steps: Vec<_> = steps.into_iter().map(Some).collect();
     Ok(groups.into_iter().filter_map(|group| steps[group[0]].take()).collect())

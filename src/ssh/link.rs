@@ -24,6 +24,8 @@ const IDLE_REFUSALS: usize = 3;
 pub(super) struct Heard {
     pub(super) host_key: Option<Shown>,
     pub(super) ended: Option<String>,
+    /// sshd ended the connection on purpose, with a reason.
+    pub(super) dismissed: bool,
     pub(super) listeners: HashMap<u32, UnboundedSender<Channel<Msg>>>,
     /// Why sshd could not connect, newest first.
     reasons: VecDeque<String>,
@@ -80,6 +82,7 @@ impl Handler for Events {
     async fn disconnected(&mut self, reason: DisconnectReason<Self::Error>) -> Result<(), Self::Error> {
         let mut heard = lock(&self.0);
         heard.listeners.clear();
+        heard.dismissed = matches!(reason, DisconnectReason::ReceivedDisconnect(_));
         heard.ended = Some(match reason {
             DisconnectReason::ReceivedDisconnect(info) => format!("sshd said: {}", info.message.escape_debug()),
             DisconnectReason::Error(russh::Error::KeepaliveTimeout) => "the host stopped answering keepalives".into(),

@@ -230,7 +230,7 @@ impl<'a> Login<'a> {
         let mut error = Error::refused(format!("{target} refused the login as {user}"))
             .with_fix("set ssh.user and ssh.identityFile (or ssh.password), or add the key to the agent");
         let ended = lock(heard).ended.clone();
-        if handle.is_closed() && !ended.as_ref().is_some_and(|why| why.starts_with("sshd said")) {
+        if handle.is_closed() && !lock(heard).dismissed {
             return Err(Error::unreachable(format!("{target} hung up during the login as {user}")));
         }
         if self.notes.is_empty() {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::command::{self, MARKER, PROMPT, last_lines};
 use super::pipe::Pipe;
 use super::{Command, Host, Output, Stream};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 
 /// What one host's sudo made of the password. It is tried by one command, so that a wrong one counts only once.
 #[derive(Default)]
@@ -187,6 +187,7 @@ impl Process {
             let rejected = self.ended && memmem::find(&self.stderr, b"incorrect password").is_some();
             if prompts > 1 || rejected {
                 break Err(Error::refused(format!("{}: sudo rejected the password", self.host.label))
+                    .with_symptom(Symptom::NoSudo)
                     .with_fix("correct ssh.sudoPassword"));
             }
             if self.ended {
@@ -259,21 +260,20 @@ impl Process {
         let prompt = String::from_utf8_lossy(PROMPT);
         let said = format!("{}\n{}", String::from_utf8_lossy(&self.stdout), self.stderr().replace(&*prompt, ""));
         let has = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
-        let (what, fix) = if has(&["password is required", "authentication is required"]) {
-            ("sudo wants a password", "set ssh.sudoPassword, or allow this user sudo with NOPASSWD")
+        let no_sudo = |what, fix| (what, fix, Some(Symptom::NoSudo));
+        let (what, fix, symptom) = if has(&["password is required", "authentication is required"]) {
+            no_sudo("sudo wants a password", "set ssh.sudoPassword, or allow this user sudo with NOPASSWD")
         } else if has(&["must have a tty"]) {
-            ("sudo wants a terminal", "turn off `requiretty` for this user in sudoers")
+            no_sudo("sudo wants a terminal", "turn off `requiretty` for this user in sudoers")
         } else if has(&["sudo: not found"]) {
-            ("sudo is not installed", "install sudo, or log in as root")
+            no_sudo("sudo is not installed", "install sudo, or log in as root")
         } else if has(&["sudo", "not allowed to execute"]) {
-            ("sudo refused", "allow this user to run all commands with sudo, or log in as root")
+            no_sudo("sudo refused", "allow this user to run all commands with sudo, or log in as root")
         } else {
-            (
-                "the login does not run commands",
-                "check that the user has a shell and no forced command, and bash exists",
-            )
+            let fix = "check that the user has a shell and no forced command, and bash exists";
+            ("the login does not run commands", fix, None)
         };
-        let error = Error::refused(format!("{}: {what}", self.host.label)).with_fix(fix);
+        let error = Error::refused(format!("{}: {what}", self.host.label)).with_symptom(symptom).with_fix(fix);
         last_lines(&said).into_iter().fold(error, Error::with_seen)
     }
 }

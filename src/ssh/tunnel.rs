@@ -15,14 +15,14 @@ use super::link::{Denied, Link};
 use super::pipe::Pipe;
 use super::target::{address, unbracket};
 use super::{Command, Host, Stream, lock};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const LOOPBACK: &str = "127.0.0.1";
 
 impl Host {
-    /// A TCP connection made from the host. If the target refuses it, the error is `Kind::Failed` and has the reason:
-    /// its message ends with "connection refused", has "timed out", or gives the system's words.
+    /// A TCP connection made from the host. If the target cannot be reached, the error is `Kind::Failed`, with
+    /// `Symptom::NothingListens` or `Symptom::Blocked`.
     pub(crate) fn tunnel<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, Result<Stream>> {
         Box::pin(async move {
             let host = unbracket(host);
@@ -104,7 +104,12 @@ impl Host {
     }
 
     fn cannot_connect(&self, to: &str, reason: &str) -> Error {
-        Error::failed(format!("{} cannot connect to {to}: {reason}", self.label))
+        // SSH carries no error number: these are the words of the host's C library, and the answer of unix.sh.
+        let symptom = match reason {
+            "connection refused" | "there is no such socket" => Symptom::NothingListens,
+            _ => Symptom::Blocked(reason.to_owned()),
+        };
+        Error::failed(format!("{} cannot connect to {to}: {reason}", self.label)).with_symptom(symptom)
     }
 
     /// Blames the target only if the host itself still answers.

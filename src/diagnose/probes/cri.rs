@@ -8,7 +8,7 @@ use h2::client::SendRequest;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::error::{Error, OrFail, Result};
+use crate::error::{Error, OrFail, Result, Symptom};
 use crate::ssh::Host;
 
 const DEADLINE: Duration = Duration::from_secs(8);
@@ -39,7 +39,7 @@ pub(super) fn ask<'a>(host: &'a Host, socket: &'a str) -> BoxFuture<'a, Runtime>
     Box::pin(async move {
         let stream = match host.unix_socket(socket).await {
             Ok(stream) => stream,
-            Err(error) if ["no such socket", "refused"].iter().any(|sign| error.message.contains(sign)) => {
+            Err(error) if error.shows(Symptom::NothingListens) => {
                 return Runtime::Down(format!("nothing listens on {socket}"));
             }
             Err(error) => return Runtime::Unknown(error.to_string()),

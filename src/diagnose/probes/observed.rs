@@ -6,6 +6,7 @@ use crate::cluster::node::{Node, Standing};
 use crate::cluster::pool::Pool;
 use crate::cluster::world::World;
 use crate::diagnose::finding::Finding;
+use crate::error::Symptom;
 use crate::inventory::Hairpin;
 
 pub(super) fn judge(scope: Scope) -> Vec<Finding> {
@@ -21,7 +22,7 @@ pub(super) fn judge(scope: Scope) -> Vec<Finding> {
 /// Why a host could not be asked.
 pub(super) fn access(node: &Node) -> Option<Finding> {
     let error = node.trouble.as_ref().filter(|_| node.seen.is_none())?;
-    let id = if error.message.contains(": sudo ") { "no-privilege" } else { "host-unreachable" };
+    let id = if error.shows(Symptom::NoSudo) { "no-privilege" } else { "host-unreachable" };
     Some(Finding::from_error(error, id).on(&node.name))
 }
 

@@ -12,6 +12,7 @@ use super::survey::Surveys;
 use super::{Scope, bounded};
 use crate::cluster::node::Node;
 use crate::diagnose::finding::{Finding, some_of};
+use crate::error::Symptom;
 use crate::ssh::Stream;
 
 pub(super) const KUBELET_PORT: u16 = 10250;
@@ -101,9 +102,11 @@ async fn dial(path: &Path<'_>) -> Outcome {
             if echoes(&mut stream, LARGE).await { Outcome::Open } else { Outcome::Stalled }
         }
         Ok(_) => Outcome::Open,
-        Err(error) if !error.message.contains("cannot connect to") => Outcome::Unknown(error.to_string()),
-        Err(error) if error.message.ends_with("connection refused") => Outcome::Refused,
-        Err(error) => Outcome::Blocked(error.message.rsplit(": ").next().unwrap_or_default().to_owned()),
+        Err(error) => match &error.symptom {
+            Some(Symptom::NothingListens) => Outcome::Refused,
+            Some(Symptom::Blocked(why)) => Outcome::Blocked(why.clone()),
+            _ => Outcome::Unknown(error.to_string()),
+        },
     }
 }
 

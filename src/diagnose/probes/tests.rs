@@ -66,6 +66,17 @@ fn judged(world: &World, node: &str, survey: &Survey) -> String {
 }
 
 #[test]
+fn a_lack_of_privilege_is_not_read_from_an_errors_words() {
+    use crate::error::{Error, Symptom};
+    let mut node = blank_world(0).nodes.remove(0);
+    node.seen = None;
+    node.trouble = Some(Error::unreachable("cp1: its ProxyCommand failed: sudo nc first 22"));
+    assert_eq!(ids(observed::access(&node)), "host-unreachable");
+    node.trouble = Some(Error::refused("cp1: no").with_symptom(Symptom::NoSudo));
+    assert_eq!(ids(observed::access(&node)), "no-privilege");
+}
+
+#[test]
 fn each_fault_of_a_host_gets_its_cause_and_no_other() {
     let world = blank_world(1);
     assert_eq!(judged(&world, "cp1", &survey(&[])), "");

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::read::Read;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 use crate::plan::playbook::{Entry, Hosts};
 
 /// Nothing is written to a host before it is marked as the cluster's.
@@ -71,7 +71,7 @@ pub(super) fn settle(entry: &mut Entry, hosts: &HashMap<String, Hosts>) -> Resul
 }
 
 pub(super) fn explain_cycle(error: Error) -> Error {
-    if error.message.contains("cycle") && error.message.contains(MARK) {
+    if matches!(&error.symptom, Some(Symptom::Cycle(ids)) if ids.iter().any(|id| id == MARK)) {
         return error.with_fix(format!(
             "your steps always come after {MARK}, and so cannot be needed by it or by a step before it"
         ));
@@ -105,4 +105,16 @@ pub(super) fn admit_chains<'a>(steps: impl Iterator<Item = &'a Entry>) -> Result
         seen.insert(&entry.id, behind);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_whose_name_only_holds_the_marks_gets_no_advice_on_it() {
+        let cycle = |id: &str| Error::usage(format!("a cycle: {id}")).with_symptom(Symptom::Cycle(vec![id.into()]));
+        assert!(explain_cycle(cycle(MARK)).fix.is_some());
+        assert!(explain_cycle(cycle("user/host/marker")).fix.is_none());
+    }
 }

@@ -2,7 +2,7 @@ use futures::future::join_all;
 
 use super::commands::AWKWARD;
 use super::{PASSWORD, as_user, assert_fails, assert_root, node, script, secret, with_users};
-use crate::error::Kind;
+use crate::error::{Kind, Symptom};
 use crate::inventory::Ssh;
 use crate::ssh::{Command, File};
 
@@ -38,6 +38,7 @@ async fn each_refusal_says_why() {
     assert_fails(&node(&sshd, &as_user(&sshd, "dash")), Kind::Refused, "requiretty").await;
     let barred = Ssh { sudo_password: secret(PASSWORD), ..as_user(&sshd, "barred") };
     assert_fails(&node(&sshd, &barred), Kind::Refused, "not in the sudoers file").await;
+    assert!(node(&sshd, &barred).run(script("true")).await.unwrap_err().shows(Symptom::NoSudo));
 
     let sshd = with_users("ForceCommand echo Please log in as ubuntu", "").await;
     assert_fails(&node(&sshd, &sshd.settings()), Kind::Refused, "Please log in as ubuntu").await;

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
 
 use super::{PASSWORD, as_user, assert_root, node, secret, with_users};
-use crate::error::{Kind, Result};
+use crate::error::{Kind, Result, Symptom};
 use crate::inventory::Ssh;
 use crate::ssh::testing::{self, Sshd, closed_port, until};
 use crate::ssh::{Duplex, Stream};
@@ -50,6 +50,7 @@ async fn a_tunnel_works_with_and_without_forwarding() {
 
         let port = closed_port();
         for result in join_all((0..3).map(|_| host.tunnel("127.0.0.1", port))).await {
+            assert!(result.as_ref().is_err_and(|error| error.shows(Symptom::NothingListens)));
             assert_eq!(failure(result), format!("node cannot connect to 127.0.0.1:{port}: connection refused"));
         }
 
@@ -80,7 +81,9 @@ async fn a_socket_that_only_root_may_use_is_reached_by_any_login() {
     for user in ["root", "free", "asked"] {
         let host = node(&sshd, &Ssh { sudo_password: secret(PASSWORD), ..as_user(&sshd, user) });
         converse(host.unix_socket(&path).await, async { server.accept().await.unwrap().0 }).await;
-        assert!(failure(host.unix_socket(&sshd.path("absent")).await).ends_with("there is no such socket"));
+        let absent = host.unix_socket(&sshd.path("absent")).await;
+        assert!(absent.as_ref().is_err_and(|error| error.shows(Symptom::NothingListens)));
+        assert!(failure(absent).ends_with("there is no such socket"));
     }
 }
 

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::endpoint::Anyone;
 use crate::cluster::https;
-use crate::error::{OrFail, Result};
+use crate::error::{OrFail, Result, Symptom};
 use crate::sealed::Sealed;
 use crate::ssh::{Host, Listener, Stream};
 
@@ -100,9 +100,12 @@ impl Greeter {
             let exchange = async {
                 let stream = match from.tunnel(host, port).await {
                     Ok(stream) => stream,
-                    Err(error) if error.message.ends_with("connection refused") => return Reply::Refused,
                     Err(error) => {
-                        return Reply::Failed(error.message.rsplit(": ").next().unwrap_or_default().to_owned());
+                        return match &error.symptom {
+                            Some(Symptom::NothingListens) => Reply::Refused,
+                            Some(Symptom::Blocked(why)) => Reply::Failed(why.clone()),
+                            _ => Reply::Failed(error.to_string()),
+                        };
                     }
                 };
                 let Ok(name) = ServerName::try_from(host.to_owned()) else { return Reply::Failed("not a name".into()) };
