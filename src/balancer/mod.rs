@@ -2,6 +2,7 @@
 
 pub(crate) mod aws;
 pub(crate) mod builtin;
+mod destination;
 pub(crate) mod exec;
 pub(crate) mod f5;
 pub(crate) mod gcp;
@@ -16,6 +17,7 @@ use std::net::IpAddr;
 use async_trait::async_trait;
 use serde::Serialize;
 
+pub(crate) use self::destination::{Destination, resolve, same_host};
 use crate::error::Result;
 use crate::inventory::Hairpin;
 
@@ -75,6 +77,12 @@ pub(crate) trait Balancer: Send + Sync {
 
     /// Every member, matched to `targets`. Where draining means leaving, a drained node is not listed.
     async fn members(&self, targets: &[Target]) -> Result<Vec<Member>>;
+
+    /// Where each member leads. By default, its id says so.
+    async fn destinations(&self) -> Result<Vec<Destination>> {
+        let members = self.members(&[]).await?;
+        Ok(members.iter().map(|member| Destination::new(&member.id, [member.id.as_str()])).collect())
+    }
 
     /// Makes the target an enabled member, without waiting for its health. Returns warnings.
     async fn add(&self, target: &Target) -> Result<Vec<String>>;

@@ -30,6 +30,8 @@ pub(crate) struct PoolMember {
     pub(crate) address: String,
     pub(crate) disabled: bool,
     pub(crate) forced_offline: bool,
+    /// For an FQDN template, the addresses that its name resolves to.
+    pub(crate) resolved: Option<Vec<String>>,
 }
 
 impl PoolMember {
@@ -41,7 +43,21 @@ impl PoolMember {
             address: address.into(),
             disabled: false,
             forced_offline: false,
+            resolved: None,
         }
+    }
+
+    /// A template, named `FQDN:PORT`. The device lists an ephemeral member beside it for each address.
+    pub(crate) fn fqdn(name: &str, addresses: &[&str]) -> Self {
+        Self { resolved: Some(addresses.iter().map(|it| it.to_string()).collect()), ..Self::new(name, "any6") }
+    }
+
+    fn ephemerals(&self) -> impl Iterator<Item = Self> {
+        self.resolved.iter().flatten().map(|address| Self {
+            name: self.name.replace(self.node(), &format!("_auto_{address}")),
+            address: address.clone(),
+            ..self.clone()
+        })
     }
 
     fn full_path(&self) -> String {
@@ -247,9 +263,12 @@ impl BigIp {
                     Some((pool, 0)) => self.commit(pool),
                     later => self.pending = later.map(|(pool, reads)| (pool, reads - 1)),
                 }
-                collection(self.pool.iter().map(|member| self.describe(member)).collect())
+                collection(self.pool.iter().flat_map(|member| self.list(member)).collect())
             }
             (method, ["ltm", "pool", name, "members", member @ ..]) if *name == pool => {
+                if self.pool.iter().flat_map(PoolMember::ephemerals).any(|known| member == [known.full_path()]) {
+                    return Err(error(400, "0107189b:3: Cannot delete ephemeral object"));
+                }
                 let index = self.pool.iter().position(|known| member == [known.full_path()]);
                 let mut next = self.pool.clone();
                 match (method, index) {
@@ -309,6 +328,22 @@ impl BigIp {
         Ok(member)
     }
 
+    fn list(&self, member: &PoolMember) -> Vec<Value> {
+        let mut own = self.describe(member);
+        let Some(addresses) = &member.resolved else { return vec![own] };
+        own["fqdn"] = json!({"autopopulate": "enabled", "tmName": member.node()});
+        let ephemeral = |made: PoolMember| {
+            let mut listed = self.describe(&made);
+            (listed["ephemeral"], listed["fqdn"]) = ("true".into(), own["fqdn"].clone());
+            listed
+        };
+        let ephemerals: Vec<Value> = member.ephemerals().map(ephemeral).collect();
+        if !member.forced_offline {
+            own["state"] = if addresses.is_empty() { "fqdn-up-no-addr" } else { "fqdn-up" }.into();
+        }
+        ephemerals.into_iter().chain([own]).collect()
+    }
+
     fn describe(&self, member: &PoolMember) -> Value {
         let session = match (member.disabled, self.monitor) {
             (true, _) => "user-disabled",
@@ -325,6 +360,8 @@ impl BigIp {
             "partition": member.partition,
             "fullPath": member.full_path(),
             "address": member.address,
+            "ephemeral": "false",
+            "fqdn": {"autopopulate": "disabled"},
             "session": session,
             "state": state,
         })

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::Site;
-use crate::doubles::f5::{F5, PASSWORD};
+use crate::doubles::f5::{F5, PASSWORD, PoolMember};
 use crate::nodes::{ADDRESSES, Nodes};
 
 /// `members` count from 1.
@@ -89,4 +89,20 @@ fn wrong_settings_are_named_and_change_nothing() {
     site.edit("/Common/api", "/Common/nothing");
     site.lb("sync --yes").exits(2).says("there is no virtual server /Common/nothing");
     assert!(device.changes().is_empty());
+}
+
+#[test]
+fn prune_keeps_fqdn_members_and_a_node_at_another_address() {
+    let (site, device) = on_f5(&[3]);
+    let name = |node: &str| format!("{node}:{}", site.nodes.port);
+    device.with(|device| {
+        device.pool.extend([
+            PoolMember::fqdn(&name("a.test"), &[ADDRESSES[0]]),
+            PoolMember::fqdn(&name("b.test"), &[ADDRESSES[1]]),
+            PoolMember::new(&name("cp3"), "127.0.0.23"),
+            PoolMember::fqdn(&name("old.test"), &["127.0.0.19"]),
+        ])
+    });
+    site.lb("sync --prune --yes").exits(0);
+    assert_eq!(device.members(), [ADDRESSES[2], "a.test", "b.test", "cp3"].map(name));
 }

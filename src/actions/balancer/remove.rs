@@ -11,13 +11,6 @@ fn change(doomed: &Doomed) -> Option<Change> {
     (!lines.is_empty()).then(|| Change::destructive(format!("remove {}", lines.join(", "))))
 }
 
-async fn remove(doomed: Doomed<'_>, step: &StepContext) -> Result<Outcome> {
-    for (driver, id) in doomed {
-        driver.remove(id).await?.into_iter().for_each(|warning| step.warn(warning));
-    }
-    Ok(Outcome::Changed)
-}
-
 /// The members that stand for a machine which is leaving or was replaced.
 pub(super) struct Remove;
 
@@ -36,7 +29,10 @@ impl Action for Remove {
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        remove(departed(run, node), step).await
+        for (driver, id) in departed(run, node) {
+            driver.remove(id).await?.into_iter().for_each(|warning| step.warn(warning));
+        }
+        Ok(Outcome::Changed)
     }
 }
 
@@ -44,7 +40,9 @@ impl Action for Remove {
 pub(super) struct Prune;
 
 fn strangers(world: &World) -> Doomed<'_> {
-    managed(world).flat_map(|(pool, driver)| pool.strangers().map(move |member| (driver, member.id.as_str()))).collect()
+    managed(world)
+        .flat_map(|(pool, driver)| pool.prunable(world).map(move |member| (driver, member.id.as_str())))
+        .collect()
 }
 
 #[async_trait]
@@ -54,6 +52,11 @@ impl Action for Prune {
     }
 
     async fn run(&self, run: &Run, _: &Node, step: &StepContext) -> Result<Outcome> {
-        remove(strangers(run), step).await
+        for (pool, driver) in managed(run).collect::<Vec<_>>() {
+            for member in pool.prunable(run).collect::<Vec<_>>() {
+                pool.prune(run, driver, &member.id).await?.into_iter().for_each(|warning| step.warn(warning));
+            }
+        }
+        Ok(Outcome::Changed)
     }
 }

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 
 pub(crate) use self::config::Config;
 use super::haproxy::{Backend, Haproxy, address_of, node_of, stands_for, valid_name};
-use super::{Balancer, Health, Inspection, Member, Target};
+use super::{Balancer, Destination, Health, Inspection, Member, Target};
 use crate::error::{Error, Result};
 use crate::ssh::{Command, Host};
 
@@ -145,6 +145,15 @@ impl Balancer for Builtin {
         };
         Ok(match self.view().await? {
             Some(View { running: Some(backend), .. }) => backend.members(targets),
+            Some(View { entries, .. }) => entries.iter().map(stopped).collect(),
+            None => Vec::new(),
+        })
+    }
+
+    async fn destinations(&self) -> Result<Vec<Destination>> {
+        let stopped = |entry: &Entry| Destination::new(&entry.name, [&*entry.name, &entry.address.to_string()]);
+        Ok(match self.view().await? {
+            Some(View { running: Some(backend), .. }) => backend.destinations(),
             Some(View { entries, .. }) => entries.iter().map(stopped).collect(),
             None => Vec::new(),
         })

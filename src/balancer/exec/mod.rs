@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use self::process::Program;
-use super::{Balancer, Health, Inspection, Member, Target};
+use super::{Balancer, Destination, Health, Inspection, Member, Target};
 use crate::error::{Error, Result};
 use crate::inventory;
 
@@ -44,10 +44,14 @@ impl Exec {
         Duration::from_secs(self.settings.timeout_seconds)
     }
 
-    async fn list(&self, targets: &[Target]) -> Result<Vec<Member>> {
+    async fn lines(&self) -> Result<Vec<String>> {
         let text = self.program("list", &self.settings.list).run(&variables(None, None), self.deadline()).await?;
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        lines.map(|line| parse_member(line, targets)).collect()
+        Ok(lines.map(str::to_owned).collect())
+    }
+
+    async fn list(&self, targets: &[Target]) -> Result<Vec<Member>> {
+        self.lines().await?.iter().map(|line| parse_member(line, targets)).collect()
     }
 
     async fn members_of(&self, target: &Target) -> Result<Vec<Member>> {
@@ -137,6 +141,11 @@ fn parse_member(line: &str, targets: &[Target]) -> Result<Member> {
     })
 }
 
+fn destination(line: &str) -> Destination {
+    let id = line.split_whitespace().next().unwrap_or_default();
+    Destination::new(id, line.split_whitespace().filter_map(|word| word.strip_prefix("node=")).chain([id]))
+}
+
 fn names(text: &str, target: &Target) -> bool {
     if let Ok(address) = text.parse::<IpAddr>() {
         target.address == Some(address)
@@ -171,6 +180,10 @@ impl Balancer for Exec {
         known.extend_from_slice(targets);
         drop(known);
         self.list(targets).await
+    }
+
+    async fn destinations(&self) -> Result<Vec<Destination>> {
+        Ok(self.lines().await?.iter().map(|line| destination(line)).collect())
     }
 
     async fn add(&self, target: &Target) -> Result<Vec<String>> {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::session::Items;
 use super::{Entry, F5, address_of};
-use crate::balancer::{Health, Inspection, Target};
+use crate::balancer::{Inspection, Target};
 use crate::error::{Error, Result};
 
 /// Each type of profile that breaks the API server's TLS, and how.
@@ -73,8 +73,7 @@ impl F5 {
                     .into(),
             );
         }
-        let has_own_monitor = |entry: &Entry| entry.health() != Health::Unchecked;
-        let all_have_one = !entries.is_empty() && entries.iter().all(has_own_monitor);
+        let all_have_one = !entries.is_empty() && entries.iter().all(Entry::is_monitored);
         if settings.monitor.is_none_or(|name| matches!(name.trim(), "" | "none")) && !all_have_one {
             let name = &pool.full_path;
             warnings.push(format!(
@@ -82,7 +81,9 @@ impl F5 {
             ));
         }
         let unmatched = targets.iter().filter(|target| !entries.iter().any(|entry| entry.stands_for(target, pool)));
-        let troubles = unmatched.filter_map(|target| address_of(target).err()).chain(self.obstacle().await?);
+        let in_use = entries.iter().filter(|entry| targets.iter().any(|target| entry.stands_for(target, pool)));
+        let troubles = unmatched.filter_map(|target| address_of(target).err());
+        let troubles = troubles.chain(in_use.filter_map(Entry::indivisible)).chain(self.obstacle().await?);
         warnings.extend(troubles.map(|error| format!("{error}: {}", error.fix.as_deref().unwrap_or_default())));
         Ok(Inspection { warnings, ..Inspection::default() })
     }

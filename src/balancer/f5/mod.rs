@@ -1,6 +1,7 @@
 //! F5 BIG-IP, through iControl REST: the default pool of one virtual server.
 
 mod device;
+mod entry;
 mod inspect;
 mod session;
 #[cfg(test)]
@@ -10,14 +11,14 @@ use std::net::IpAddr;
 
 use async_trait::async_trait;
 use http::Method;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
+use self::entry::Entry;
 use self::inspect::VirtualServer;
 use self::session::{Session, is_missing, segment};
 use super::http::change;
-use super::{Balancer, Health, Inspection, Member, Target};
+use super::{Balancer, Destination, Inspection, Member, Target};
 use crate::error::{Error, Result};
 use crate::inventory;
 
@@ -38,19 +39,6 @@ struct Pool {
     route_domain: Option<u16>,
 }
 
-/// A pool member, or the node object that gives it an address.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Entry {
-    name: String,
-    partition: String,
-    sub_path: Option<String>,
-    full_path: String,
-    address: String,
-    session: String,
-    state: String,
-}
-
 impl Pool {
     fn path(&self) -> String {
         format!("ltm/pool/{}", segment(&self.full_path))
@@ -62,37 +50,6 @@ impl Pool {
 
     fn partition(&self) -> &str {
         self.full_path.split('/').nth(1).unwrap_or("Common")
-    }
-}
-
-impl Entry {
-    /// An address without a route domain is in its partition's default one, which may be ours.
-    fn has_address(&self, address: IpAddr, pool: &Pool) -> bool {
-        let in_domain = route_domain(&self.address).zip(pool.route_domain).is_none_or(|(its, ours)| its == ours);
-        in_domain && self.address.split('%').next().and_then(|text| text.parse().ok()) == Some(address)
-    }
-
-    fn stands_for(&self, target: &Target, pool: &Pool) -> bool {
-        let (node, port) = self.name.rsplit_once([':', '.']).unwrap_or_default();
-        let on_port = matches!(port, "0" | "any") || port.parse() == Ok(target.port);
-        on_port && target.address.map_or(node == target.name, |address| self.has_address(address, pool))
-    }
-
-    fn is_enabled(&self) -> bool {
-        self.session != "user-disabled" && !self.is_forced_offline()
-    }
-
-    fn is_forced_offline(&self) -> bool {
-        self.state == "user-down"
-    }
-
-    fn health(&self) -> Health {
-        match self.state.as_str() {
-            "up" | "fqdn-up" => Health::Healthy,
-            "down" | "fqdn-down" | "fqdn-up-no-addr" => Health::Unhealthy,
-            "unchecked" if self.session == "user-enabled" => Health::Unchecked,
-            _ => Health::Unknown,
-        }
     }
 }
 
@@ -159,7 +116,7 @@ impl F5 {
 
     /// Always the whole list: a GET of one missing member can answer 200.
     async fn entries(&self) -> Result<Vec<Entry>> {
-        self.session.list(&format!("{}/members", self.pool().await?.path())).await
+        self.session.list(&format!("{}/members", self.pool().await?.path())).await.map(entry::fold)
     }
 
     async fn entries_for(&self, target: &Target) -> Result<Vec<Entry>> {
@@ -173,7 +130,8 @@ impl F5 {
         let nodes: Vec<Entry> = self.session.list("ltm/node").await?;
         let usable = |node: &Entry| {
             let same_domain = route_domain(&node.address).unwrap_or(0) == pool.route_domain.unwrap_or(0);
-            same_domain && node.has_address(ip, pool) && [pool.partition(), "Common"].contains(&node.partition.as_str())
+            let in_reach = [pool.partition(), "Common"].contains(&node.partition.as_str());
+            same_domain && in_reach && node.has_address(ip, pool) && !node.is_ephemeral()
         };
         let node = nodes.into_iter().find(usable).unwrap_or_else(|| {
             let address = pool.route_domain.map_or_else(|| ip.to_string(), |domain| format!("{ip}%{domain}"));
@@ -235,6 +193,7 @@ impl F5 {
             // Without an address, finding no member does not show that there is none.
             address_of(target)?;
         }
+        entries.iter().filter_map(Entry::indivisible).next().map_or(Ok(()), Err)?;
         for entry in &entries {
             self.set_state(entry, "user-disabled", "user-down", Entry::is_forced_offline).await?;
         }
@@ -263,14 +222,11 @@ impl Balancer for F5 {
     async fn members(&self, targets: &[Target]) -> Result<Vec<Member>> {
         let entries = self.entries().await.map_err(|error| error.within(self.label()))?;
         let pool = self.pool().await?;
-        let members = entries.iter().map(|entry| Member {
-            id: entry.full_path.clone(),
-            node: targets.iter().find(|target| entry.stands_for(target, pool)).map(|target| target.name.clone()),
-            enabled: entry.is_enabled(),
-            health: entry.health(),
-            detail: format!("{}, {}", entry.state, entry.session),
-        });
-        Ok(members.collect())
+        Ok(entries.iter().flat_map(|entry| entry.members(targets, pool)).collect())
+    }
+
+    async fn destinations(&self) -> Result<Vec<Destination>> {
+        Ok(self.entries().await.map_err(|error| error.within(self.label()))?.iter().map(Entry::destination).collect())
     }
 
     async fn add(&self, target: &Target) -> Result<Vec<String>> {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::balancer::Health;
 use crate::balancer::contract::doubles::f5::{self as double, PoolMember};
 use crate::balancer::contract::doubles::server::Response;
 use crate::balancer::contract::{Fault, Fixture, closed_port, expect_error, suite, target};
@@ -227,4 +228,36 @@ async fn failures_name_their_cause_and_hide_the_token() {
     expect_error(F5::new(&hostile).map(drop), Usage, "syncGroup");
     let hostile = inventory::F5 { virtual_server: "/Common/api?x".into(), ..f5.settings.clone() };
     expect_error(F5::new(&hostile).map(drop), Usage, "virtualServer");
+}
+
+#[tokio::test]
+async fn an_fqdn_member_has_the_health_of_its_address_and_is_changed_through_its_template() {
+    let f5 = Appliance::start().await;
+    f5.device.health_from(|name| Some(name != "_auto_192.0.2.11:6443"));
+    f5.device.with(|device| {
+        device.pool = vec![PoolMember::fqdn("a.test:6443", &["192.0.2.11"]), PoolMember::fqdn("cp2.test:6443", &[])]
+    });
+    let members = f5.driver.members(&f5.targets()).await.unwrap();
+    let found: Vec<_> = members.iter().map(|it| (&*it.id, it.node.as_deref().unwrap(), it.health)).collect();
+    assert_eq!(
+        found,
+        [("/Common/a.test:6443", "cp1", Health::Unhealthy), ("/Common/cp2.test:6443", "cp2", Health::Unhealthy)]
+    );
+    f5.driver.drain(&target(1)).await.unwrap();
+    assert_eq!(f5.device.members(), ["cp2.test:6443"]);
+    f5.driver.add(&target(1)).await.unwrap();
+    assert_eq!(f5.device.members(), ["a.test:6443", "cp2.test:6443"]);
+    f5.driver.remove(&members[0].id).await.unwrap();
+    assert_eq!(f5.device.members(), ["cp2.test:6443"]);
+}
+
+#[tokio::test]
+async fn a_name_for_several_nodes_stands_for_each_and_is_not_drained_for_one() {
+    let f5 = Appliance::start().await;
+    f5.device.with(|device| device.pool = vec![PoolMember::fqdn("all.test:6443", &["192.0.2.11", "192.0.2.12"])]);
+    let members = f5.driver.members(&f5.targets()).await.unwrap();
+    assert_eq!(members.iter().map(|it| it.node.as_deref()).collect::<Vec<_>>(), [Some("cp1"), Some("cp2")]);
+    assert!(f5.driver.inspect(&f5.targets()).await.unwrap().warnings[0].contains("a member of its own"));
+    expect_error(f5.driver.drain(&target(1)).await, Refused, "can only leave together");
+    assert!(f5.device.changes().is_empty());
 }

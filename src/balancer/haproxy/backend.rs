@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
-use crate::balancer::{Health, Member, Target};
+use crate::balancer::{Destination, Health, Member, Target};
 
 // The bits of srv_admin_state. 0x04, "disabled in the file", stays set after `state ready` and means nothing alone.
 const FORCED_MAINTENANCE: u32 = 0x01;
@@ -65,6 +65,12 @@ impl Backend {
 
     pub(crate) fn members(&self, targets: &[Target]) -> Vec<Member> {
         self.servers.iter().map(|server| server.member(targets)).collect()
+    }
+
+    pub(crate) fn destinations(&self) -> Vec<Destination> {
+        let of =
+            |it: &Server| Destination::new(&it.name, ["srv_name", "srv_addr", "srv_fqdn"].map(|key| it.field(key)));
+        self.servers.iter().map(of).collect()
     }
 
     /// What is wrong with the way in which these targets are checked or chosen.

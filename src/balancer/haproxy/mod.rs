@@ -14,7 +14,7 @@ use async_trait::async_trait;
 pub(super) use self::backend::{Backend, Server, node_of, stands_for};
 use self::runtime::Runtime;
 pub(super) use self::runtime::valid_name;
-use super::{Balancer, Inspection, Member, Target};
+use super::{Balancer, Destination, Inspection, Member, Target};
 use crate::error::{Error, Result};
 use crate::ssh::Host;
 
@@ -134,6 +134,10 @@ impl Balancer for Haproxy {
 
     async fn members(&self, targets: &[Target]) -> Result<Vec<Member>> {
         Ok(self.runtime.look().await?.members(targets))
+    }
+
+    async fn destinations(&self) -> Result<Vec<Destination>> {
+        Ok(self.runtime.look().await?.destinations())
     }
 
     async fn add(&self, target: &Target) -> Result<Vec<String>> {

@@ -1,6 +1,6 @@
 //! Which members to add, drain or remove, from the facts alone.
 
-use super::{Effect, Order, Plan, Survey, Task};
+use super::{Doomed, Effect, Order, Plan, Survey, Task};
 use crate::actions::Change;
 use crate::balancer::{Health, Member};
 use crate::cluster::course::refuse_all;
@@ -128,11 +128,11 @@ impl Survey {
         };
         for (index, node) in self.world.control_plane().enumerate() {
             let departed = each(&|pool| pool.departed.get(&node.name).cloned().unwrap_or_default());
-            self.remove(plan, "lb/remove", index, departed, &adds);
+            self.remove(plan, "lb/remove", Effect::Remove, index, departed, &adds);
         }
         if let Some((first, _)) = self.nodes().next().filter(|_| self.world.intent.prune) {
-            let strangers = each(&|pool| pool.strangers().map(|member| member.id.clone()).collect());
-            self.remove(plan, "lb/prune", first, strangers, &adds);
+            let strangers = each(&|pool| pool.prunable(&self.world).map(|member| member.id.clone()).collect());
+            self.remove(plan, "lb/prune", Effect::Prune, first, strangers, &adds);
         }
     }
 
@@ -188,7 +188,15 @@ impl Survey {
         Ok(())
     }
 
-    fn remove(&self, plan: &mut Plan, name: &'static str, index: usize, doomed: Vec<(usize, String)>, needs: &[usize]) {
+    fn remove(
+        &self,
+        plan: &mut Plan,
+        name: &'static str,
+        effect: fn(Doomed) -> Effect,
+        index: usize,
+        doomed: Doomed,
+        needs: &[usize],
+    ) {
         let admit = |(pool, id): &(usize, String)| self.admit_leaving(plan, *pool, |member| member.id == *id);
         if let Err(refusal) = doomed.iter().try_for_each(admit) {
             plan.withheld.push(refusal);
@@ -196,7 +204,7 @@ impl Survey {
             let lines: Vec<String> =
                 doomed.iter().map(|(pool, id)| format!("{id} from {}", self.world.pools[*pool].label)).collect();
             let change = Change::destructive(format!("remove {}", lines.join(", ")));
-            plan.push(name, index, Effect::Remove(doomed), change, needs.to_vec());
+            plan.push(name, index, effect(doomed), change, needs.to_vec());
         }
     }
 

@@ -10,12 +10,12 @@ use futures::future::join_all;
 pub(crate) use self::run::Runner;
 use super::Listed;
 use crate::actions::Change;
-use crate::balancer::{Health, Member};
+use crate::balancer::Member;
 use crate::cluster::holds;
 use crate::cluster::lock::{Lock, Quorum};
 use crate::cluster::node::Node;
 use crate::cluster::notes::Note;
-use crate::cluster::pool::{Pool, serves};
+use crate::cluster::pool::Pool;
 use crate::cluster::readiness::Readiness;
 use crate::cluster::records::Owed;
 use crate::cluster::world::World;
@@ -40,9 +40,12 @@ enum Effect {
     Release,
     Add(Vec<usize>),
     Drain(Vec<usize>),
-    /// Each is a pool and a member's id.
-    Remove(Vec<(usize, String)>),
+    Remove(Doomed),
+    Prune(Doomed),
 }
+
+/// Each is a pool and a member's id.
+type Doomed = Vec<(usize, String)>;
 
 struct Task {
     name: &'static str,
@@ -117,29 +120,9 @@ impl Survey {
         &self.readiness[&node.name]
     }
 
-    fn is_down(&self, member: &Member) -> bool {
-        matches!(member.node.as_ref().and_then(|name| self.readiness.get(name)), Some(Readiness::Unready(_)))
-    }
-
     /// Refuses if those that are `leaving` include the last member that may be healthy.
     fn spare(&self, pool: &Pool, members: &[Member], leaving: impl Fn(&Member) -> bool) -> Result<()> {
-        let may_serve =
-            |member: &&Member| member.enabled && member.health != Health::Unhealthy && !self.is_down(member);
-        let covers =
-            |member: &Member| !leaving(member) && member.node.is_some() && serves(member) && !self.is_down(member);
-        match members.iter().filter(may_serve).find(|member| leaving(member)) {
-            Some(last) if !members.iter().any(covers) => {
-                let name = last.node.as_ref().unwrap_or(&last.id);
-                let error = Error::refused(format!("without {name}, {} would have no healthy node", pool.label))
-                    .with_fix("first put another control-plane node of the inventory in rotation");
-                let state = |member: &Member| {
-                    let down = if self.is_down(member) { "; its API server is not ready" } else { "" };
-                    format!("{}: {}{down}", member.node.as_ref().unwrap_or(&member.id), member.detail)
-                };
-                Err(members.iter().map(state).fold(error, Error::with_seen))
-            }
-            _ => Ok(()),
-        }
+        pool.spare(members, leaving, |name| matches!(self.readiness.get(name), Some(Readiness::Unready(_))))
     }
 
     pub(crate) fn notes(&self) -> Vec<Note> {

@@ -34,7 +34,8 @@ impl Runner {
             after: Vec::new(),
             when: When::OnSuccess,
             // Two members that leave at once would each count on the other.
-            lock: matches!(task.effect, Effect::Drain(_) | Effect::Remove(_)).then(|| "leaving".to_owned()),
+            lock: matches!(task.effect, Effect::Drain(_) | Effect::Remove(_) | Effect::Prune(_))
+                .then(|| "leaving".to_owned()),
             chain: None,
             rank: 0,
             deadline: DEADLINE,
@@ -94,6 +95,12 @@ impl engine::Runner for Runner {
                     let (pool, driver) = self.spare(*pool, |member| member.node.as_ref() == Some(&node.name)).await?;
                     driver.drain(&node.target(world.port())).await?;
                     step.rotation(&pool.label, false);
+                }
+            }
+            Effect::Prune(doomed) => {
+                for (pool, id) in doomed {
+                    let (pool, driver) = self.pool(*pool)?;
+                    pool.prune(world, driver, id).await?.into_iter().for_each(|warning| step.warn(warning));
                 }
             }
             Effect::Remove(doomed) => {

@@ -1,8 +1,13 @@
 //! The inventory's balancers, each with what was seen of it and what Keelson may do to it.
 
+mod prune;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use self::prune::Leads;
 use super::node::Node;
 use super::records::Owed;
 use super::world::{Site, World};
@@ -27,6 +32,7 @@ pub(crate) struct Pool {
     pub(crate) members: Option<Vec<Member>>,
     /// By node: the ids of members that stand for a machine which is leaving or was replaced.
     pub(crate) departed: BTreeMap<String, Vec<String>>,
+    leads: Leads,
     pub(crate) inspection: Inspection,
     /// What configuring the built-in balancer would change.
     pub(crate) pending: Vec<String>,
@@ -48,6 +54,7 @@ impl Pool {
                 builtin: None,
                 members: None,
                 departed: BTreeMap::new(),
+                leads: Leads::new(nodes),
                 inspection: Inspection::default(),
                 pending: Vec::new(),
                 trouble: None,
@@ -85,6 +92,9 @@ impl Pool {
                         self.departed.entry(node).or_default().push(id);
                     }
                 }
+            }
+            if members.iter().any(|member| member.node.is_none()) {
+                self.leads = self.leads.follow(&*driver).await?;
             }
             (self.inspection, self.members) = (inspection, Some(members));
             Ok::<_, Error>(())
