@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use age::secrecy::{ExposeSecret, SecretString};
 use age::stream::StreamWriter;
-use age::{DecryptError, Decryptor, Encryptor, Identity, Recipient};
+use age::{DecryptError, Decryptor, EncryptError, Encryptor, Identity, Recipient};
 use rustix::fs::{AtFlags, CWD, linkat};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -41,29 +41,28 @@ impl Keys {
         Ok(Some(crate::secret::guard(&value).expose_secret().into()))
     }
 
-    /// Refuses keys that cannot be used, without the cost of using them.
+    /// Refuses keys that cannot be used, without the cost of deriving one from a passphrase.
     pub(crate) fn check(&self) -> Result<()> {
-        self.passphrase().and(self.public_keys()).map(drop)
+        self.passphrase().and(self.for_recipients()).map(drop)
     }
 
-    fn public_keys(&self) -> Result<Vec<Box<dyn Recipient>>> {
-        let parse = |text: &String| match text.parse::<age::pq::Recipient>() {
-            Ok(recipient) => Ok(Box::new(recipient) as Box<dyn Recipient>),
-            Err(_) => {
-                Err(Error::usage("a --recipient is not a post-quantum age public key, which begins with age1pq1")
-                    .with_fix("make one with `age-keygen -pq`, or use --passphrase-env"))
+    fn for_recipients(&self) -> Result<Option<Encryptor>> {
+        let keys: Vec<_> = self.recipients.iter().map(|text| recipient(text)).collect::<Result<_>>()?;
+        match Encryptor::with_recipients(keys.iter().map(AsRef::as_ref)) {
+            Err(EncryptError::MissingRecipients) => Ok(None),
+            Err(EncryptError::IncompatibleRecipients { .. }) => {
+                Err(Error::usage("age does not encrypt one file to both post-quantum and ordinary keys")
+                    .with_fix("give --recipient only keys that begin with age1pq1, or only others"))
             }
-        };
-        self.recipients.iter().map(parse).collect()
+            encryptor => encryptor.map(Some).or_fail("cannot encrypt"),
+        }
     }
 
     fn encryptor(&self) -> Result<Option<Encryptor>> {
-        if let Some(passphrase) = self.passphrase()? {
-            return Ok(Some(Encryptor::with_user_passphrase(passphrase)));
+        match self.passphrase()? {
+            Some(passphrase) => Ok(Some(Encryptor::with_user_passphrase(passphrase))),
+            None => self.for_recipients(),
         }
-        let keys = self.public_keys()?;
-        let encryptor = (!keys.is_empty()).then(|| Encryptor::with_recipients(keys.iter().map(AsRef::as_ref)));
-        encryptor.transpose().or_fail("cannot encrypt")
     }
 
     fn identities(&self) -> Result<Vec<Box<dyn Identity + Send + Sync>>> {
@@ -108,6 +107,17 @@ impl Keys {
             }
             Err(error) => Err(damaged(error)),
         }
+    }
+}
+
+/// The error does not repeat the text, which may be a secret key.
+#[expect(deprecated, reason = "most people's age keys are X25519")]
+fn recipient(text: &str) -> Result<Box<dyn Recipient>> {
+    match (text.parse::<age::pq::Recipient>(), text.parse::<age::x25519::Recipient>()) {
+        (Ok(key), _) => Ok(Box::new(key)),
+        (_, Ok(key)) => Ok(Box::new(key)),
+        _ => Err(Error::usage("a --recipient is not an age public key, which begins with age1")
+            .with_fix("make one with `age-keygen`, or use --passphrase-env")),
     }
 }
 

@@ -176,3 +176,19 @@ fn replaces_no_file_and_leaves_no_part_of_one() {
     assert_eq!(std::fs::read(folder.path("backup")).unwrap(), b"first");
     assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 1);
 }
+
+#[tokio::test]
+#[expect(deprecated, reason = "most people's age keys are X25519")]
+async fn an_ordinary_key_works_too_but_not_beside_a_post_quantum_one() {
+    let (folder, identity) = (Folder::new(), age::x25519::Identity::generate());
+    std::fs::write(folder.path("ordinary"), identity.to_string().expose_secret()).unwrap();
+    let recipients = vec![identity.to_public().to_string()];
+    let mut keys = Keys { recipients, identity_file: Some(folder.path("ordinary")), ..Keys::default() };
+    let bytes = folder.save("backup", &keys, &pack(&manifest(), &files().await, 10, &snapshot(10)).unwrap()).unwrap();
+    assert_eq!(folder.refusal(&bytes, &Keys::default()).kind, Kind::Usage);
+    assert_eq!(folder.read(&bytes, &keys).unwrap().1, snapshot(10));
+
+    keys.recipients.extend(folder.key_pair("post-quantum").recipients);
+    let error = keys.check().unwrap_err();
+    assert!(error.kind == Kind::Usage && error.message.contains("both post-quantum and ordinary"), "{error}");
+}
