@@ -265,6 +265,7 @@ impl Session<'_> {
         let journal = match self.journal.take() {
             Some(journal) => journal,
             None => {
+                super::state::prepare(&self.site.state_dir)?;
                 let mut journal = Journal::open(&self.journal_path())?;
                 let inventory = digest::of(&self.site.inventory);
                 journal.begin(json!(Context {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::converge::{self, Request, RunOptions};
 use super::errand::{Confirmation, Options};
 use super::site::InventoryArg;
-use super::{Exit, Global, print};
+use super::{Exit, Global, print, state};
 use crate::cluster::backup::Keys;
 use crate::cluster::errand::{Destination, Restore};
 use crate::error::{Error, OrFail, Result};
@@ -34,10 +34,10 @@ enum Command {
 struct BackupArgs {
     #[command(flatten)]
     inventory: InventoryArg,
-    /// The file, which must not exist [default: NAME-TIME.tar, with .age if it is encrypted]
+    /// The file, which must not exist [default: backups/NAME-TIME.tar in the state folder, with .age if it is encrypted]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Encrypt with age, to this public key. May be repeated
+    /// Encrypt with age, to this public key, ordinary or post-quantum. May be repeated
     #[arg(long = "recipient", value_name = "KEY")]
     recipients: Vec<String>,
     /// Encrypt with age, with the passphrase in this environment variable
@@ -84,7 +84,10 @@ async fn back_up(global: &Global, args: BackupArgs) -> Result<Exit> {
     let keys = Keys { passphrase_env, recipients, identity_file: None };
     keys.check()?;
     let (time, suffix) = (jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), if keys.encrypts() { ".age" } else { "" });
-    let file = absolute(&out.unwrap_or_else(|| format!("{}-{time}.tar{suffix}", site.inventory.name).into()))?;
+    let file = absolute(&match out {
+        Some(file) => file,
+        None => state::backups(&site.state_dir)?.join(format!("{}-{time}.tar{suffix}", site.inventory.name)),
+    })?;
     if file.symlink_metadata().is_ok() {
         return Err(Error::usage(format!("{} exists, and a backup replaces nothing", file.display()))
             .with_fix("give --out the name of a new file"));

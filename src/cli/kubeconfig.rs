@@ -68,10 +68,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
 pub(super) async fn keep(world: &World) -> Result<()> {
     let (path, text) = (world.site.state_dir.join("kubeconfig"), to_yaml(&[&document(world).await?])?);
     if std::fs::read_to_string(&path).ok().as_ref() != Some(&text) {
-        // The inventory's folder is usually in Git.
-        if let Some(own) = world.site.state_dir.parent().filter(|folder| folder.ends_with(".keelson")) {
-            write_private(&own.join(".gitignore"), b"*\n")?;
-        }
+        super::state::prepare(&world.site.state_dir)?;
         write_private(&path, text.as_bytes())?;
         print::note(&format!("To use the cluster: export KUBECONFIG={}", path.display()));
     }

@@ -187,6 +187,7 @@ impl Session<'_> {
 
     async fn execute(&self, runner: Arc<Runner>) -> Result<Exit> {
         let (world, graph) = (&runner.survey.world, runner.graph()?);
+        super::state::prepare(&world.site.state_dir)?;
         // A journal of its own, so that `resume` still finds the run that it is to continue.
         let mut journal = Journal::open(&world.site.state_dir.join("lb-journal.jsonl"))?;
         journal.begin(json!({"command": self.words}))?;

@@ -24,6 +24,7 @@ mod reset;
 mod schema;
 mod signals;
 mod site;
+mod state;
 mod status;
 mod table;
 mod validate;
@@ -52,7 +53,7 @@ pub(crate) struct Global {
     /// JSON goes to standard output; progress and errors go to standard error
     #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
     output: Format,
-    /// Where the journal, logs and kubeconfig are kept [default: .keelson/NAME beside the inventory]
+    /// Where the journal, logs, kubeconfig and backups are kept [default: .keelson/NAME beside the inventory]
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// Use this file in place of ~/.ssh/config

@@ -1,7 +1,8 @@
 //! The files that a command writes where the user says.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use flate2::read::GzDecoder;
@@ -78,12 +79,27 @@ pub(super) fn write_private(path: &Path, content: &[u8]) -> Result<()> {
         }
         // A kubeconfig is often a link, and the link is kept.
         let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content)?;
+        let file = filled_beside(&path, content, 0o600)?;
         file.as_file().sync_all()?;
         file.persist(&path).map(drop).map_err(io::Error::from)
     };
     write().or_fail(format_args!("cannot write {}", path.display()))
+}
+
+/// Puts a new file in the place of whatever is there, so neither a link nor an old file's reader gets the content.
+pub(super) fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    filled_beside(path, content, mode)?.persist(path).map(drop).map_err(io::Error::from)
+}
+
+/// Only its owner can read it until it has its mode.
+fn filled_beside(path: &Path, content: &[u8], mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    // Some shared folders have no modes, and a private file must still be written there.
+    if mode != 0o600 {
+        file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    }
+    Ok(file)
 }

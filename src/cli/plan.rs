@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::output::{Output, write_private};
+use super::output::{Output, replace, write_private};
 use super::site::{self, InventoryArg};
 use super::{Exit, Format, Global, listing, print};
 use crate::cluster::notes::MEMBER_MISSING;
@@ -119,13 +119,7 @@ fn render(world: &World, plan: &Plan, folder: &Path) -> Result<()> {
         let node = &world.nodes[work.node];
         for file in work.action.files(world, node)? {
             let path = folder.join(&node.name).join(file.path.trim_start_matches('/'));
-            let write = || {
-                use std::os::unix::fs::PermissionsExt;
-                std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
-                std::fs::write(&path, &file.content)?;
-                std::fs::set_permissions(&path, std::fs::Permissions::from_mode(file.mode))
-            };
-            write().or_fail(format_args!("cannot write {}", path.display()))?;
+            replace(&path, &file.content, file.mode).or_fail(format_args!("cannot write {}", path.display()))?;
         }
     }
     Ok(())

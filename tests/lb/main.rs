@@ -7,6 +7,7 @@ mod f5;
 mod gcp;
 mod holds;
 mod nodes;
+mod state;
 
 use std::path::Path;
 

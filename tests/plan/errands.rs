@@ -29,6 +29,15 @@ fn a_backup_that_cannot_be_made_leaves_no_file() {
 }
 
 #[test]
+fn a_backup_goes_to_a_private_folder_of_the_state_folder_by_default() {
+    use std::os::unix::fs::PermissionsExt;
+    let site = Site::new(CLUSTER);
+    site.keelson("etcd backup").exits(5).says("no control-plane host that answers");
+    assert_eq!(site.path(".keelson/prod/backups").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert!(site.read(".keelson/prod/.gitignore").ends_with("\n*\n"));
+}
+
+#[test]
 fn a_file_that_is_no_backup_is_refused() {
     let site = Site::new(CLUSTER);
     site.keelson("etcd restore missing.tar --confirm prod --yes").exits(2).says("missing.tar");

@@ -210,3 +210,19 @@ fn kubeadm_reads_text_as_text() {
     site.write("out/cp1/etc/keelson/read.yaml", &run.exits(0).out);
     assert_eq!(document(&site, "cp1", "read", "ClusterConfiguration")["scheduler"]["extraArgs"], json!(flags));
 }
+
+#[test]
+fn a_file_or_a_link_that_is_in_the_way_never_gets_the_content() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    const FILE: &str = "out/cp1/etc/keelson/init.yaml";
+    let site = rendered(CLUSTER);
+    let state = || (site.read(FILE), site.path(FILE).symlink_metadata().unwrap().permissions().mode());
+    let first = state();
+    for link in [symlink::<PathBuf, PathBuf>, std::fs::hard_link::<PathBuf, PathBuf>] {
+        site.write("public", "kept");
+        std::fs::remove_file(site.path(FILE)).unwrap();
+        link(site.path("public"), site.path(FILE)).unwrap();
+        site.keelson("plan --offline --render out").exits(0);
+        assert_eq!((&state(), &*site.read("public")), (&first, "kept"));
+    }
+}
