@@ -31,6 +31,8 @@ pub(crate) struct Change {
     /// A line each, such as a diff.
     pub(crate) details: Vec<String>,
     pub(crate) destructive: bool,
+    /// The API is down while it runs.
+    pub(crate) outage: bool,
     /// The step is needed only if one that it waits for is.
     pub(crate) follows: bool,
 }

@@ -208,7 +208,7 @@ impl Session<'_> {
             return Err(Error::refused(format!("{} is needed now, and the saved plan does not have it", step.id)));
         }
         if self.journal.is_none() || beyond.is_some() {
-            let text = listing::text(&self.site.inventory.name, &steps, &world.notes());
+            let text = listing::text(self.global, world, &steps, &world.notes());
             if self.global.output == Format::Json { print::note(text.trim_end()) } else { print::out(&text) }
         }
         if beyond.is_some() {

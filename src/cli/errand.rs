@@ -57,7 +57,7 @@ impl Options {
         let (steps, notes) = (goal.plan(&mut world)?.listed(), world.notes());
         match global.output {
             Format::Json => print::json(&json!({"steps": steps, "notes": notes})),
-            Format::Text => print::out(&listing::text(&site.inventory.name, &steps, &notes)),
+            Format::Text => print::out(&listing::text(global, &world, &steps, &notes)),
         }
         Ok(if world.unreachable().is_empty() { Exit::Success } else { Exit::HostsUnreachable })
     }

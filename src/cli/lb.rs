@@ -122,7 +122,7 @@ fn preview(global: &Global, survey: &Survey, order: &Order) -> Result<Exit> {
     let notes = notes_beside(survey, &steps);
     match global.output {
         Format::Json => print::json(&json!({"steps": steps, "notes": notes})),
-        Format::Text => print::out(&listing::text(&survey.world.inventory.name, &steps, &notes)),
+        Format::Text => print::out(&listing::text(global, &survey.world, &steps, &notes)),
     }
     refuse_all(plan.withheld).map(|()| finished(&survey.world))
 }
@@ -174,7 +174,7 @@ impl Session<'_> {
         if steps.is_empty() {
             refuse_all(plan.withheld.clone())?;
         }
-        let text = listing::text(&survey.world.inventory.name, &steps, &notes_beside(&survey, &steps));
+        let text = listing::text(self.global, &survey.world, &steps, &notes_beside(&survey, &steps));
         if self.global.output == Format::Json {
             print::note(text.trim_end())
         } else {

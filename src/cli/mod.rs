@@ -59,7 +59,7 @@ pub(crate) struct Global {
     /// Use this file in place of ~/.ssh/config
     #[arg(long, global = true, value_name = "FILE")]
     ssh_config: Option<PathBuf>,
-    /// Show each step's output as it comes
+    /// List every step of a plan, and show each step's output as it comes
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
 }

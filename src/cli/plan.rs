@@ -104,7 +104,7 @@ pub(crate) async fn run(global: &Global, Args { inventory, scope, options }: Arg
             }
             print::json(&Listing { steps: &steps, notes: &notes });
         }
-        (None, Format::Text) => print::out(&listing::text(&world.inventory.name, &steps, &notes)),
+        (None, Format::Text) => print::out(&listing::text(global, &world, &steps, &notes)),
     }
     let pending = !plan.is_empty() || notes.iter().any(|note| note.id == Some(MEMBER_MISSING));
     Ok(match () {

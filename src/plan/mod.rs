@@ -48,6 +48,8 @@ pub(crate) struct Listed {
     pub(crate) host: String,
     pub(crate) summary: String,
     pub(crate) destructive: bool,
+    #[serde(skip)]
+    pub(crate) outage: bool,
     pub(crate) needs: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) details: Vec<String>,
@@ -132,6 +134,7 @@ impl Plan {
             host: step.host.clone(),
             summary: step.summary.clone(),
             destructive: work.change.destructive,
+            outage: work.change.outage,
             needs: step.needs.iter().chain(&step.after).map(|index| steps[*index].id.clone()).collect(),
             details: work.change.details.iter().map(|line| crate::secret::redact(line).into_owned()).collect(),
         };

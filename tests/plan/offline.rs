@@ -22,7 +22,7 @@ fn json_lists_each_step_after_those_that_it_needs() {
         let id = step["id"].as_str().unwrap();
         assert_eq!(id.split_once('@').unwrap().1, step["host"]);
         assert!(!step["summary"].as_str().unwrap().is_empty());
-        assert_eq!(step["destructive"], false);
+        assert_eq!((&step["destructive"], step.get("outage")), (&Value::Bool(false), None));
         assert!(step["needs"].as_array().unwrap().iter().all(|need| seen.contains(need.as_str().unwrap())), "{step}");
         assert!(seen.insert(id), "{id} is there twice");
     }
@@ -38,15 +38,23 @@ fn json_lists_each_step_after_those_that_it_needs() {
 }
 
 #[test]
-fn text_shows_the_same_steps_and_counts_them() {
+fn verbose_text_shows_the_same_steps_and_counts_them() {
     let site = Site::new(CLUSTER);
-    let (steps, run) = (steps(&site), site.keelson("plan --offline").exits(0));
+    let (steps, run) = (steps(&site), site.keelson("plan --offline -v").exits(0));
     for step in &steps {
         let line = run.out.lines().find(|line| line.split_whitespace().next() == step["id"].as_str());
         assert!(line.is_some_and(|line| line.ends_with(step["summary"].as_str().unwrap())), "{step}\n{}", run.out);
     }
     assert_eq!(run.out.lines().last().unwrap(), format!("prod: {} steps, none destructive.", steps.len()));
     assert_eq!(run.err, "");
+}
+
+#[test]
+fn a_bootstrap_of_six_hosts_fits_on_one_screen() {
+    let workers: String = (2..=3).map(|n| format!("  - {{name: w{n}, host: worker{n}}}\n")).collect();
+    let out = Site::new(&format!("{CLUSTER}{workers}")).keelson("plan --offline").exits(0).out;
+    assert!(out.lines().count() <= 40 && out.lines().all(|line| line.len() <= 100), "{out}");
+    assert!(out.contains("worker/join@w1,w2,w3 ") && out.contains("Nodes: 6 added, 0 changed"), "{out}");
 }
 
 #[test]

@@ -72,6 +72,7 @@ impl Plan {
             host: world.nodes[task.node].name.clone(),
             summary: task.change.summary.clone(),
             destructive: task.change.destructive,
+            outage: task.change.outage,
             needs: task.needs.iter().map(|index| id(&self.tasks[*index])).collect(),
             details: task.change.details.clone(),
         };

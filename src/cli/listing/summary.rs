@@ -1,0 +1,44 @@
+//! The counts with which a plan ends.
+
+use std::collections::HashSet;
+
+use crate::cluster::node::{Course, Node, Role};
+use crate::cluster::update::Update;
+use crate::cluster::world::World;
+use crate::plan::Listed;
+
+/// Of a node that is in the cluster and stays there.
+fn updates(node: &Node) -> impl Iterator<Item = &Update> {
+    let stays = node.is_active() && !node.is_entering();
+    node.control_plane_update.iter().chain(&node.kubelet_update).filter(move |_| stays)
+}
+
+/// `None` if no node counts, as in a plan that concerns only balancers or add-ons.
+pub(super) fn nodes(world: &World, steps: &[Listed]) -> Option<String> {
+    let hosts: HashSet<&str> = steps.iter().map(|step| step.host.as_str()).collect();
+    let nodes = world.nodes.iter().filter(|node| node.role != Role::Balancer && hosts.contains(node.name.as_str()));
+    let count = |counts: fn(&Node) -> bool| nodes.clone().filter(|node| counts(node)).count();
+    let added = count(Node::is_entering);
+    let changed = count(|node| node.course == Course::Finish || updates(node).any(|update| update.reconfigure));
+    let restarted = count(|node| updates(node).next().is_some());
+    let removed = count(|node| node.course == Course::Leave);
+    (added + changed + restarted + removed > 0)
+        .then(|| format!("Nodes: {added} added, {changed} changed, {restarted} restarted, {removed} removed."))
+}
+
+pub(super) fn steps(cluster: &str, steps: &[Listed]) -> String {
+    let count = match steps.len() {
+        0 => return format!("{cluster}: nothing to do."),
+        1 => "1 step".to_owned(),
+        count => format!("{count} steps"),
+    };
+    let destructive = match steps.iter().filter(|step| step.destructive).count() {
+        0 => "none destructive".to_owned(),
+        count => format!("{count} destructive (!)"),
+    };
+    let outage = match steps.iter().filter(|step| step.outage).count() {
+        0 => String::new(),
+        count => format!(", {count} with the API down"),
+    };
+    format!("{cluster}: {count}, {destructive}{outage}.")
+}
