@@ -42,6 +42,17 @@ pub(crate) enum Symptom {
     NothingListens,
     /// Why else a host could not connect, in the system's words.
     Blocked(String),
+    /// The connection was swallowed.
+    Silence,
+    /// What answered does not speak TLS.
+    NotTls,
+    /// The server's certificate lacks the name that was dialled.
+    WrongName,
+    Expired,
+    /// The server's certificate is invalid for another reason, such as its CA.
+    Untrusted,
+    /// The kubelet, or the static pod, that keeps crashing.
+    Crashing(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,7 +15,7 @@ use super::https::{self, Https, Identity, JSON};
 use super::node::{Node, Role};
 use super::world::World;
 use super::{pki, wait};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 use crate::inventory::Hairpin;
 
 /// A balancer with no healthy member may swallow the connection.
@@ -33,8 +33,10 @@ pub(crate) struct Served {
 pub(crate) async fn served(from: &Node, host: &str, port: u16) -> Result<Served> {
     let config = https::builder().dangerous().with_custom_certificate_verifier(Arc::new(Anyone)).with_no_client_auth();
     let server = Https::new(&from.ssh, host, port, host, &Identity(Arc::new(config)));
-    let silent =
-        || Error::unreachable(format!("{host} port {port}, from {}: no answer in {} s", from.name, GLANCE.as_secs()));
+    let silent = || {
+        Error::unreachable(format!("{host} port {port}, from {}: no answer in {} s", from.name, GLANCE.as_secs()))
+            .with_symptom(Symptom::Silence)
+    };
     let stream = tokio::time::timeout(GLANCE, server.handshake()).await.map_err(|_| silent())??;
     let der = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).ok_or_else(silent)?;
     let (_, certificate) = x509_parser::parse_x509_certificate(der).map_err(|_| silent())?;

@@ -12,12 +12,12 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
 use serde_json::Value;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::error::{Error, OrFail, Result};
+use crate::error::{Error, OrFail, Result, Symptom};
 use crate::sealed::Sealed;
 use crate::ssh::{Host, Stream};
 
@@ -96,15 +96,25 @@ impl Https {
         Error::unreachable(format!("{} port {}, from {}: {why}", self.host, self.port, self.from.label()))
     }
 
+    /// In TLS 1.3, a server rejects the client's certificate only after the handshake.
+    fn broken(&self, error: &hyper::Error) -> Error {
+        let cause = std::error::Error::source(error).and_then(|source| source.downcast_ref());
+        self.silent(with_source(error)).with_symptom(cause.and_then(tls_symptom))
+    }
+
     pub(crate) fn handshake(&self) -> BoxFuture<'_, Result<TlsStream<Stream>>> {
         Box::pin(async move {
             let name = ServerName::try_from(self.name.clone()).or_fail("not a server name")?;
             let connecting = async {
-                let stream = self.from.tunnel(&self.host, self.port).await.map_err(|error| self.silent(error))?;
+                let stream = self
+                    .from
+                    .tunnel(&self.host, self.port)
+                    .await
+                    .map_err(|error| self.silent(&error).with_symptom(error.symptom.clone()))?;
                 TlsConnector::from(self.identity.0.clone())
                     .connect(name, stream)
                     .await
-                    .map_err(|error| self.silent(error))
+                    .map_err(|error| self.silent(&error).with_symptom(tls_symptom(&error)))
             };
             tokio::time::timeout(DEADLINE, connecting).await.map_err(|_| self.silent("the TLS handshake timed out"))?
         })
@@ -138,7 +148,7 @@ impl Https {
         }
         let bytes = body.map(|(_, value)| Bytes::from(value.to_string())).unwrap_or_default();
         let request = request.body(Full::new(bytes)).or_fail("cannot build a request")?;
-        sender.send_request(request).await.map_err(|error| self.silent(with_source(&error)))
+        sender.send_request(request).await.map_err(|error| self.broken(&error))
     }
 
     pub(crate) fn request<'a>(
@@ -186,6 +196,18 @@ pub(crate) type Body<'a> = Option<(&'static str, &'a Value)>;
 
 pub(crate) const JSON: &str = "application/json";
 
+fn tls_symptom(error: &std::io::Error) -> Option<Symptom> {
+    use CertificateError::{Expired, ExpiredContext, NotValidForName, NotValidForNameContext};
+    Some(match error.get_ref()?.downcast_ref()? {
+        rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => Symptom::WrongName,
+        rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. }) => Symptom::Expired,
+        rustls::Error::AlertReceived(rustls::AlertDescription::CertificateExpired) => Symptom::Expired,
+        rustls::Error::InvalidCertificate(_) => Symptom::Untrusted,
+        rustls::Error::InvalidMessage(_) => Symptom::NotTls,
+        _ => return None,
+    })
+}
+
 fn with_source(error: &hyper::Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
 }
@@ -207,5 +229,26 @@ impl JsonLines {
             let frame = frame.map_err(|error| Error::unreachable(format!("a streamed answer broke off: {error}")))?;
             self.buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_failed_handshake_has_a_symptom() {
+        let (near, mut far) = tokio::io::duplex(1 << 16);
+        far.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").await.unwrap();
+        let config = builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+        let connecting = TlsConnector::from(Arc::new(config)).connect("kubernetes".try_into().unwrap(), near);
+        assert_eq!(tls_symptom(&connecting.await.unwrap_err()), Some(Symptom::NotTls));
+
+        let of = |fault| tls_symptom(&std::io::Error::other(rustls::Error::InvalidCertificate(fault)));
+        assert_eq!(of(CertificateError::NotValidForName), Some(Symptom::WrongName));
+        assert_eq!(of(CertificateError::Expired), Some(Symptom::Expired));
+        assert_eq!(of(CertificateError::UnknownIssuer), Some(Symptom::Untrusted));
     }
 }

@@ -91,11 +91,13 @@ impl World {
                 self.control_plane().filter(|node| !node.absent && !node.is_entering() && !node.owes(Owed::Rotation));
             notes.extend(settled.filter_map(|node| membership_note(pool, node)));
         }
-        for member in pool.strangers().filter(|_| !(self.intent.prune && pool.is_managed())) {
-            let text = format!(
-                "{label} has a member that the inventory does not name, {}; --prune would remove it",
-                member.id
-            );
+        for member in pool.strangers() {
+            let id = &member.id;
+            let text = match pool.node_behind(self, member) {
+                Some(node) => format!("{label} has a member that may lead to {}, {id}; --prune keeps it", node.name),
+                None if self.intent.prune && pool.is_managed() => continue,
+                None => format!("{label} has a member that the inventory does not name, {id}; --prune would remove it"),
+            };
             notes.push(note(Some("lb-member-unknown"), None, text));
         }
         notes

@@ -3,7 +3,7 @@
 use super::job;
 use super::node::Node;
 use crate::engine::StepContext;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 use crate::ssh::Command;
 
 const SCRIPT: &str = include_str!("../../templates/host/watch-pods.sh");
@@ -12,7 +12,9 @@ const SCRIPT: &str = include_str!("../../templates/host/watch-pods.sh");
 async fn crash_loop(node: &Node) -> Error {
     let watch = async { node.ssh.spawn(Command::script("watch-pods", SCRIPT, [""; 0])).await?.line().await };
     match watch.await {
-        Ok(Some(part)) => Error::failed(format!("{part} keeps crashing on {}", node.name)),
+        Ok(Some(part)) => {
+            Error::failed(format!("{part} keeps crashing on {}", node.name)).with_symptom(Symptom::Crashing(part))
+        }
         _ => std::future::pending().await,
     }
 }

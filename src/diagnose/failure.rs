@@ -12,7 +12,7 @@ use super::{evidence, probes};
 use crate::cluster::host::Sections;
 use crate::cluster::node::Node;
 use crate::cluster::world::World;
-use crate::error::{Error, Kind};
+use crate::error::{Error, Kind, Symptom};
 
 /// With the watch for crash loops, this keeps a report within half a minute or so of the first crash.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -53,7 +53,7 @@ impl Failures {
 fn conclude(mut error: Error, tail: &[String], host: &str, logs: &Sections, probed: &[Finding]) -> Error {
     let own = logs::suspects(format!("{}\n{}", tail.join("\n"), error.report()).as_bytes()).unwrap_or_default();
     let on_host = evidence::suspects(host, logs);
-    let crashing = logs.below("").find(|(program, _)| error.message.starts_with(&format!("{program} keeps crashing")));
+    let crashing = logs.below("").find(|(program, _)| error.shows(Symptom::Crashing(program.to_string())));
     let faults = || probed.iter().filter(|finding| finding.is_error());
     let confirmation = |suspect: &Suspect| faults().find(|fault| fault.id == suspect.finding.id);
     let proof = |suspects: &'_ [Suspect]| suspects.iter().find(|it| it.proven).map(|it| it.finding.clone());
@@ -96,31 +96,32 @@ fn conclude(mut error: Error, tail: &[String], host: &str, logs: &Sections, prob
 mod tests {
     use super::*;
 
-    fn concluded(message: &str, output: &str, logs: &str, probed: &[Finding]) -> String {
+    fn concluded(error: Error, output: &str, logs: &str, probed: &[Finding]) -> String {
         let tail: Vec<String> = output.lines().map(str::to_owned).collect();
-        conclude(Error::failed(message), &tail, "cp2", &Sections::parse(logs), probed).report()
+        conclude(error, &tail, "cp2", &Sections::parse(logs), probed).report()
     }
 
     #[test]
     fn a_probe_picks_among_the_candidates() {
         let output = include_str!("../../tests/explain/failed/lb-hairpin.log");
-        let guess = concluded("kubeadm join failed", output, "", &[]);
+        let guess = concluded(Error::failed("kubeadm join failed"), output, "", &[]);
         assert!(guess.contains("cause: probably a member") && guess.contains("To confirm"), "{guess}");
 
         let probed =
             [Finding::error("swap-enabled", "/swap.img").on("cp2"), Finding::error("lb-port-mismatch", "refused")];
-        let report = concluded("kubeadm join failed", output, "", &probed);
+        let report = concluded(Error::failed("kubeadm join failed"), output, "", &probed);
         assert!(report.contains("cause: the endpoint names a port"), "{report}");
         assert!(report.contains("also (swap-enabled) cp2: /swap.img"), "{report}");
     }
 
     #[test]
     fn a_crashing_program_is_explained_by_its_log() {
+        let crashing = |program: &str| Error::failed("no").with_symptom(Symptom::Crashing(program.into()));
         let log = "\x1ekube-apiserver\n2026-01-05T10:00:00Z stderr F Error: unknown flag: --audit-logs\n";
-        let report = concluded("kube-apiserver keeps crashing on cp2", "", log, &[]);
+        let report = concluded(crashing("kube-apiserver"), "", log, &[]);
         assert!(report.contains("(invalid-component-flag)") && report.contains("--audit-logs"), "{report}");
 
-        let report = concluded("etcd keeps crashing on cp2", "", "\x1eetcd\nsomething new\n", &[]);
+        let report = concluded(crashing("etcd"), "", "\x1eetcd\nsomething new\n", &[]);
         assert!(report.contains("(control-plane-down)") && report.contains("etcd says: something new"), "{report}");
     }
 
@@ -130,6 +131,6 @@ mod tests {
             "\x1eetcd\nslow fdatasync\n\x1ekubelet\n{}",
             include_str!("../../tests/explain/failed/lb-hairpin.log")
         );
-        assert_eq!(concluded("the label was refused", "", &logs, &[]), "the label was refused");
+        assert_eq!(concluded(Error::failed("the label was refused"), "", &logs, &[]), "the label was refused");
     }
 }

@@ -103,6 +103,6 @@ fn prune_keeps_fqdn_members_and_a_node_at_another_address() {
             PoolMember::fqdn(&name("old.test"), &["127.0.0.19"]),
         ])
     });
-    site.lb("sync --prune --yes").exits(0);
+    site.lb("sync --prune --yes").exits(0).says("may lead to cp3");
     assert_eq!(device.members(), [ADDRESSES[2], "a.test", "b.test", "cp3"].map(name));
 }

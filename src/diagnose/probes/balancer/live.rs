@@ -12,7 +12,7 @@ use crate::cluster::node::Node;
 use crate::cluster::world::World;
 use crate::cluster::{api, wait};
 use crate::diagnose::finding::Finding;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 use crate::inventory::Hairpin;
 
 /// One lost request is no finding.
@@ -72,7 +72,7 @@ async fn burst(world: &World, from: &Node, count: usize) -> Vec<Result<Served>> 
 }
 
 fn cut_off(scope: Scope, node: &Node, error: &Error) -> Finding {
-    let refused = node.is_control_plane() && error.message.ends_with("connection refused");
+    let refused = node.is_control_plane() && error.shows(Symptom::NothingListens);
     let finding = Finding::error(
         if refused { "lb-hairpin" } else { "ports-blocked" },
         format!("{error}; other hosts get through"),
@@ -96,19 +96,17 @@ async fn own_way(scope: Scope<'_>, node: &Node, servers: usize) -> Option<Findin
     }
     let text =
         format!("{error}, {} times in {}; it never reaches itself", replies.len() - answered.len(), replies.len());
-    (member && !reaches_itself && error.message.contains("no answer")).then(|| dropping(text).on(&node.name))
+    (member && !reaches_itself && error.shows(Symptom::Silence)).then(|| dropping(text).on(&node.name))
 }
 
 /// Why an authenticated request fails through the endpoint, although an API server is ready.
 fn failure(scope: Scope, error: &Error, served: Option<Served>) -> Finding {
-    let says = |words: &str| error.message.to_lowercase().contains(words);
-    let id = match served {
-        Some(served) if !served.is_api_server => "lb-tls-termination",
-        Some(_) if says("not valid for") => "apiserver-san-missing",
-        Some(_) if says("expired") => "certs-expired",
-        Some(_) if says("invalid peer certificate") => "ca-hash-mismatch",
-        None if says("corrupt message") => "lb-tls-termination",
-        None if says("connection refused") => "lb-port-mismatch",
+    let id = match (served.map(|served| served.is_api_server), &error.symptom) {
+        (Some(false), _) | (None, Some(Symptom::NotTls)) => "lb-tls-termination",
+        (Some(true), Some(Symptom::WrongName)) => "apiserver-san-missing",
+        (Some(true), Some(Symptom::Expired)) => "certs-expired",
+        (Some(true), Some(Symptom::Untrusted)) => "ca-hash-mismatch",
+        (None, Some(Symptom::NothingListens)) => "lb-port-mismatch",
         _ => "lb-backend-unavailable",
     };
     let finding = Finding::from_error(error, id);

@@ -21,6 +21,7 @@ use crate::cluster::node::{Course, Node};
 use crate::cluster::{endpoint, wait};
 use crate::diagnose::finding::Finding;
 use crate::engine::StepContext;
+use crate::error::Symptom;
 use crate::inventory::Driver;
 
 const WHAT: &str = "the balancer";
@@ -201,7 +202,7 @@ pub(super) async fn glance(scope: Scope<'_>) -> Option<Finding> {
         Ok(_) if world.pools.iter().all(|pool| pool.strangers().next().is_none()) => {
             Some(Finding::error("lb-tls-termination", seen("a TLS handshake succeeds, although no API server runs")))
         }
-        Err(error) if error.message.ends_with("connection refused") => {
+        Err(error) if error.shows(Symptom::NothingListens) => {
             Some(Finding::error("lb-port-mismatch", seen("refused, although HAProxy is running")))
         }
         _ => None,
