@@ -1,4 +1,4 @@
-# Each target sets up what it needs. docs/lab.md describes the lab.
+# Each target sets up what it needs. docs/internals/lab.md describes the lab.
 KUBERNETES := 1.32.3 1.33.4 1.34.3
 CARGO := cargo --locked
 export PATH := $(PATH):/usr/sbin:/sbin

@@ -183,4 +183,4 @@ causes:
     probe: The driver reads the balancer's settings.
     command: keelson lb status
     reading: It gives the same warning.
-    fix: Change the setting that the evidence names. The pages in docs/balancers say what each kind of balancer needs.
+    fix: Change the setting that the evidence names. See docs/reference/load-balancers.md for what each kind of balancer needs.

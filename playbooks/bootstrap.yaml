@@ -1,4 +1,4 @@
-# From blank hosts to a working cluster, and the joins that follow. docs/playbooks.md has the format.
+# From blank hosts to a working cluster, and the joins that follow. docs/reference/playbooks.md has the format.
 limits: {joins: 25}
 steps:
   - {id: certs/create, hosts: first, action: create-cluster-ca}

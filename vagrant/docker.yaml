@@ -13,7 +13,7 @@ loadBalancer: {type: builtin, hosts: [lb]}
 ssh:
   hostKeyPolicy: accept-new
 
-# What the lab's hosts need: see docs/lab.md.
+# What the lab's hosts need: see docs/internals/lab.md.
 prepare: {kernel: check}
 kubeadm:
   cluster: {etcd: {local: {imageTag: 3.5.16-0}}}

@@ -52,7 +52,9 @@ fn open(path: &Path) -> Result<File> {
         }
         Error::usage(format!("there is no file or cause named {name}")).with_fix(match catalogue::nearest(&name) {
             Some(cause) => format!("did you mean {}?", cause.id),
-            None => "name a log file, - for standard input, or a cause from docs/troubleshooting.md".to_owned(),
+            None => {
+                "name a log file, - for standard input, or a cause from docs/reference/troubleshooting.md".to_owned()
+            }
         })
     })
 }

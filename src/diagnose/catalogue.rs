@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn the_troubleshooting_page_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/troubleshooting.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/troubleshooting.md");
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(path, page()).unwrap();
         }

@@ -36,7 +36,7 @@ fn strategic() -> String {
     "strategic".into()
 }
 
-// A field here is all that a new key needs: the reader, the JSON Schema and docs/inventory.md follow from
+// A field here is all that a new key needs: the reader, the JSON Schema and docs/reference/inventory.md follow from
 // its type and doc comment. `format` names a rule in formats.rs. Rules that span keys go in rules/.
 /// A cluster: its hosts, its endpoint and what stands behind it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,4 +1,4 @@
-//! The measurements in docs/performance.md. `make bench ONLY=NAME` takes one of them.
+//! The measurements in docs/internals/performance.md. `make bench ONLY=NAME` takes one of them.
 
 #[path = "../rig/mod.rs"]
 mod rig;

@@ -44,7 +44,7 @@ fn every_inventory_in_the_manual_is_valid() {
 
 #[test]
 fn the_reference_is_current() {
-    let path = Path::new(ROOT).join("docs/inventory.md");
+    let path = Path::new(ROOT).join("docs/reference/inventory.md");
     let page = std::fs::read_to_string(&path).unwrap();
     let keys = keelson(ROOT, &["schema", "--markdown"], "").passed().out;
     assert!(!keys.contains("|  |\n"), "a key has no doc comment:\n{keys}");

@@ -1,4 +1,4 @@
-//! Preparing hosts: from systemd and sshd to ready for kubeadm. docs/hosts.md says what each part does.
+//! Preparing hosts: from systemd and sshd to ready for kubeadm. docs/reference/hosts.md says what each part does.
 
 mod admit;
 mod containerd;
