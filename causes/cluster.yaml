@@ -88,6 +88,34 @@ causes:
     signatures:
       - {weight: 46, line: "etcdserver: no leader"}
 
+  - id: etcd-member-unhealthy
+    summary: an etcd member answers, but has no leader or is not keeping up
+    explanation: It is cut off from its peers, or its disk has stalled. It does not count toward the quorum, so no other member can be restarted safely.
+    probe: Each member must name a leader and answer a linearizable read within five seconds.
+    command: etcdctl endpoint health --cluster
+    reading: One endpoint is unhealthy, and the others are healthy.
+    fix: See that port 2380 is open both ways between the control-plane hosts, and that the member's disk responds.
+
+  - id: etcd-no-space
+    summary: etcd's database has reached its quota
+    explanation: etcd has raised the alarm NOSPACE and refuses every write until it is cleared. Reads still work, and the API servers still call themselves ready.
+    probe: etcd is asked for its alarms.
+    command: etcdctl alarm list; etcdctl endpoint status --cluster -w table
+    reading: The alarm is NOSPACE, and a database is as large as `quota-backend-bytes`, which is 2 GiB by default.
+    fix: Run `etcdctl compact REVISION` with the current revision, then `etcdctl defrag --cluster` and `etcdctl alarm disarm`.
+    signatures:
+      - {weight: 90, line: "mvcc: database space exceeded"}
+
+  - id: etcd-corrupt
+    summary: etcd's members disagree about their data
+    explanation: etcd has raised the alarm CORRUPT, and refuses reads and writes until it is cleared.
+    probe: etcd is asked for its alarms.
+    command: etcdctl alarm list; etcdctl endpoint hashkv --cluster
+    reading: The alarm is CORRUPT, and one member's hash differs at the same revision.
+    fix: Take a backup while the member with the wrong hash is stopped, or use an earlier one, and run `keelson etcd restore`.
+    signatures:
+      - {weight: 90, line: "etcdserver: corrupt cluster"}
+
   - id: control-plane-down
     summary: a control-plane component is not running
     explanation: The API server, etcd, the controller manager or the scheduler has stopped or keeps restarting.

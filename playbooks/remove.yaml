@@ -10,7 +10,7 @@ steps:
   - {id: leave/balancer, hosts: leaving, action: balancer-remove, chain: leave, needs: [leave/stop]}
   - {id: leave/etcd, hosts: leaving, action: etcd-remove, chain: leave, lock: etcd-membership, needs: [leave/balancer]}
   # A kubelet that is still running would register its Node again.
-  - {id: leave/reset, hosts: leaving, action: reset-host, needs: [leave/etcd]}
+  - {id: leave/reset, hosts: leaving, action: reset-host, lock: wipes, needs: [leave/etcd], needsAll: [etcd/move-snapshot]}
   - {id: leave/forget, hosts: leaving, action: forget-node, needs: [leave/reset]}
 
   - {id: leave/ranges, hosts: coordinator, action: recollect-ranges, needs: [nodes/ready], needsAll: [leave/forget]}

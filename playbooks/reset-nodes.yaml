@@ -6,7 +6,8 @@ steps:
   - {id: leave/stop, hosts: stale, action: stop-api-server, chain: leave, needs: [leave/evict]}
   - {id: leave/etcd, hosts: stale, action: etcd-remove, chain: leave, lock: etcd-membership, needs: [leave/stop]}
   - {id: leave/key, hosts: stale, action: remove-encryption-key, needs: [leave/etcd]}
-  - {id: leave/reset, hosts: stale, action: reset-host, needs: [leave/key]}
+  - {id: etcd/move-snapshot, hosts: coordinator, action: move-snapshot}
+  - {id: leave/reset, hosts: stale, action: reset-host, lock: wipes, needs: [leave/key], needsAll: [etcd/move-snapshot]}
   - {id: leave/forget, hosts: stale, action: forget-node, needs: [leave/reset]}
 
   - {id: leave/ranges, hosts: coordinator, action: recollect-ranges, needsAll: [leave/forget]}

@@ -3,7 +3,8 @@
 steps:
   - {id: host/mark, hosts: all, action: mark-host}
   - {id: restore/stage, hosts: first, action: stage-snapshot, needsAll: [host/prepare]}
-  - {id: restore/begin, hosts: stale, action: begin-restore, needsAll: [restore/stage]}
+  - {id: etcd/move-snapshot, hosts: first, action: move-snapshot, needs: [host/mark]}
+  - {id: restore/begin, hosts: stale, action: begin-restore, needsAll: [restore/stage, etcd/move-snapshot]}
   - {id: restore/wipe, hosts: stale, action: wipe-for-restore, needsAll: [restore/begin]}
 
   # The restored node's kubelet may dial the endpoint, as at init.

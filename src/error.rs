@@ -53,6 +53,20 @@ pub(crate) enum Symptom {
     Untrusted,
     /// The kubelet, or the static pod, that keeps crashing.
     Crashing(String),
+    /// A step looked again before it acted, and found something that the plan did not show.
+    Outdated,
+    /// The operator ended a wait.
+    Interrupted,
+}
+
+/// Whether a library's error comes down to a server's certificate that was rejected.
+pub(crate) fn is_bad_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
+    // The source of an `io::Error` skips the error that it wraps.
+    let mut causes = std::iter::successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    });
+    causes.any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

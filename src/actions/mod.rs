@@ -21,7 +21,7 @@ pub(crate) use self::run::Run;
 use crate::cluster::node::Node;
 use crate::cluster::world::World;
 use crate::engine::{Outcome, StepContext};
-use crate::error::Result;
+use crate::error::{Error, Result, Symptom};
 use crate::ssh::File;
 
 /// What a step would do, for the plan.
@@ -44,6 +44,11 @@ impl Change {
 
     pub(crate) fn destructive(summary: impl Into<String>) -> Self {
         Self { destructive: true, ..Self::new(summary) }
+    }
+
+    pub(crate) fn with_outage(mut self, outage: bool) -> Self {
+        self.summary.extend(outage.then_some(". Outage: the API is down meanwhile"));
+        Self { outage, ..self }
     }
 
     pub(crate) fn with_details(self, details: Vec<String>) -> Self {
@@ -113,6 +118,11 @@ macro_rules! phases {
     };
 }
 use phases;
+
+/// For a step that looked again and found what the plan did not show. The run then makes a new plan.
+fn outdated(what: impl std::fmt::Display) -> Error {
+    Error::unreachable(what).with_symptom(Symptom::Outdated)
+}
 
 fn outcome(changed: bool) -> Outcome {
     if changed { Outcome::Changed } else { Outcome::Unchanged }

@@ -7,21 +7,26 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::bridge::Routes;
+use crate::cluster::certificate_names::Certificate;
 use crate::cluster::job;
 use crate::cluster::kubeadm::{self, Settings};
-use crate::cluster::node::Node;
+use crate::cluster::layout::PKI;
+use crate::cluster::node::{Course, Node};
 use crate::cluster::pki::Authorities;
-use crate::cluster::records::{Mark, Owed};
+use crate::cluster::records::{Mark, Owed, Part};
 use crate::cluster::world::World;
 use crate::engine::StepContext;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 use crate::sealed::Sealed;
 
 pub(crate) struct Run {
     world: Sealed<World>,
     lock_lost: CancellationToken,
+    interrupted: CancellationToken,
     pub(super) authorities: OnceCell<Authorities>,
     proof_owed: OnceCell<()>,
+    /// Held by a step outside a rollout that stops a working cluster's pods.
+    pub(super) restart: tokio::sync::Mutex<()>,
     /// The routes to the pods as they were last collected.
     pub(super) routes: Mutex<Option<Arc<Routes>>>,
 }
@@ -35,12 +40,14 @@ impl std::ops::Deref for Run {
 }
 
 impl Run {
-    pub(crate) fn new(world: World, lock_lost: CancellationToken) -> Self {
+    pub(crate) fn new(world: World, lock_lost: CancellationToken, interrupted: CancellationToken) -> Self {
         Self {
             world: Sealed::new(world),
             lock_lost,
+            interrupted,
             authorities: OnceCell::new(),
             proof_owed: OnceCell::new(),
+            restart: Default::default(),
             routes: Mutex::default(),
         }
     }
@@ -48,6 +55,28 @@ impl Run {
     /// A step may have waited for minutes since it started, so it asks again before a lasting effect.
     pub(super) fn still_locked(&self) -> Result<()> {
         if self.lock_lost.is_cancelled() { Err(Error::unreachable("the cluster's lock was lost")) } else { Ok(()) }
+    }
+
+    /// For a wait that has nothing half done, so that Ctrl-C can end it.
+    pub(super) async fn unless_interrupted<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        let ended = || Err(Error::failed("interrupted").with_symptom(Symptom::Interrupted));
+        self.interrupted.run_until_cancelled(Box::pin(wait)).await.unwrap_or_else(ended)
+    }
+
+    /// Passes if the part's files are still those from which the plan was made.
+    pub(super) async fn still_as_planned(&self, node: &Node, part: Part) -> Result<()> {
+        // An earlier step has written the files of any other node.
+        if node.course != Course::Stay {
+            return Ok(());
+        }
+        let now = self.state_now(node).await?;
+        let certificates = Certificate::ALL.into_iter().filter(|_| part == Part::ControlPlane);
+        let paths = part.files().iter().map(|path| (*path).to_owned());
+        let mut paths = paths.chain(certificates.map(|it| format!("{PKI}/{}", it.file())));
+        match paths.find(|path| now.checksum(path) != node.facts().checksum(path)) {
+            Some(path) => Err(super::outdated(format!("{path} has changed since the plan was made"))),
+            None => Ok(()),
+        }
     }
 
     /// Has a later run prove the cluster, should this one not get that far. Init records the same.
@@ -111,6 +140,6 @@ impl Run {
             Some(hash) => hash.clone(),
             None => self.authorities().await?.hash()?,
         };
-        Ok(Mark { cluster: self.inventory.name.clone(), ca_hash, node: node.name.clone() })
+        Ok(Mark { cluster: self.inventory.name.clone(), ca_hash, node: node.name.clone(), id: self.cluster_id.clone() })
     }
 }

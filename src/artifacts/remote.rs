@@ -29,7 +29,7 @@ pub(super) struct Remote {
 pub(super) fn broken(url: &Url, error: &reqwest::Error) -> Error {
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     let why = causes.last().map(ToString::to_string).unwrap_or_default();
-    if why.contains("peer certificate") {
+    if crate::error::is_bad_certificate(error) {
         return Error::failed(format!("the certificate of {} is not trusted: {why}", url.authority()))
             .with_fix("name its CA with caFile, under artifacts or registries");
     }

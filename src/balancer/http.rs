@@ -80,7 +80,7 @@ impl Http {
 
     fn no_reply(&self, error: &reqwest::Error) -> Setback {
         let (from, why) = (self.authority(), root_cause(error));
-        if why.contains("peer certificate") {
+        if crate::error::is_bad_certificate(error) {
             return Error::failed(format!("the certificate of {from} is not trusted"))
                 .with_seen(why)
                 .with_fix("use a name that the certificate holds, and trust its CA (for an F5, with caFile)")

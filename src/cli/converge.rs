@@ -20,7 +20,7 @@ use crate::diagnose::failure::Failures;
 use crate::diagnose::probes;
 use crate::engine::journal::Journal;
 use crate::engine::{self, Report, StepContext};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, Symptom};
 use crate::plan::goal::Goal;
 use crate::plan::runner::Runner;
 use crate::plan::saved::Saved;
@@ -71,9 +71,10 @@ pub(super) fn journal_path(site: &Site) -> PathBuf {
     site.state_dir.join("journal.jsonl")
 }
 
-/// What the operator agreed to. A destructive step's summary says what it destroys.
-fn consent(step: &Listed) -> String {
-    if step.destructive { format!("{} {}", step.id, step.summary) } else { step.id.clone() }
+/// What the operator agreed to. A destructive step's summary and details say what it destroys.
+fn consent(step: &Listed) -> impl Iterator<Item = String> {
+    let losses = [&step.summary].into_iter().chain(&step.details).filter(|_| step.destructive || step.outage);
+    [step.id.clone()].into_iter().chain(losses.map(|line| format!("{} {line}", step.id)))
 }
 
 struct Session<'a> {
@@ -92,6 +93,8 @@ enum Pass {
     Done(Exit),
     /// The facts must be gathered again. If that cannot be done, this is the reason to report.
     Again(Option<Error>),
+    /// As `Again`, but nothing went wrong: the next nodes' turn has come, or what they run has changed.
+    Next(Option<Error>),
 }
 
 pub(super) async fn run(global: &Global, inventory: &InventoryArg, site: &Site, request: Request) -> Result<Exit> {
@@ -150,8 +153,9 @@ impl Session<'_> {
         }
         // A journal that cannot be read stops the run before the hosts are dialled.
         Journal::last_run(&self.journal_path())?;
-        let mut reason = None;
-        for _ in 0..PASSES {
+        let (mut reason, mut tries) = (None, PASSES);
+        let mut turns = self.site.inventory.control_plane.len() + self.site.inventory.workers.len();
+        while tries > 0 {
             let step = StepContext::detached("observe", self.view.clone());
             let Some(locked) = self.interrupted.run_until_cancelled(self.lock(&step)).await else {
                 return Ok(Exit::Interrupted);
@@ -161,7 +165,8 @@ impl Session<'_> {
             lock.release().await;
             match pass? {
                 Pass::Done(exit) => return Ok(exit),
-                Pass::Again(why) => reason = why,
+                Pass::Next(why) if turns > 0 => (reason, turns) = (why, turns - 1),
+                Pass::Again(why) | Pass::Next(why) => (reason, tries) = (why, tries - 1),
             }
         }
         Err(reason.unwrap_or_else(|| Error::failed("the cluster keeps losing its quorum or its API servers")))
@@ -203,7 +208,7 @@ impl Session<'_> {
             saved.admit(&Saved::new(world, &plan))?;
         }
         let steps = plan.listed();
-        let beyond = steps.iter().find(|step| !self.confirmed.contains(&consent(step)));
+        let beyond = steps.iter().find(|step| !consent(step).all(|line| self.confirmed.contains(&line)));
         if let Some(step) = beyond.filter(|_| self.request.saved.is_some() && self.journal.is_some()) {
             return Err(Error::refused(format!("{} is needed now, and the saved plan does not have it", step.id)));
         }
@@ -213,7 +218,7 @@ impl Session<'_> {
         }
         if beyond.is_some() {
             confirm::ask(self.request.options.yes).await?;
-            self.confirmed.extend(steps.iter().map(consent));
+            self.confirmed.extend(steps.iter().flat_map(consent));
         }
         if !plan.is_empty() && self.request.goal == Goal::Apply {
             let warnings = probes::before_apply(world, &self.request.options.ignore, step).await?;
@@ -230,8 +235,11 @@ impl Session<'_> {
         let Some(plan) = interrupted.run_until_cancelled(self.prepare(&mut world, step)).await else {
             return Ok(Pass::Done(Exit::Interrupted));
         };
-        let runner =
-            Arc::new(Runner { plan: plan?, run: Run::new(world, lock.lost.clone()), failures: Failures::default() });
+        let runner = Arc::new(Runner {
+            plan: plan?,
+            run: Run::new(world, lock.lost.clone(), interrupted),
+            failures: Failures::default(),
+        });
         let world: &World = &runner.run;
         if !runner.plan.is_empty() {
             let report = self.execute(&runner, lock).await?;
@@ -241,7 +249,7 @@ impl Session<'_> {
         }
         if let Some(goal) = self.request.goal.then(world) {
             self.request.goal = goal;
-            return Ok(Pass::Again(None));
+            return Ok(if world.waiting_for_wipes().next().is_some() { Pass::Next(None) } else { Pass::Again(None) });
         }
         if self.journal.is_none()
             && Journal::last_run(&self.journal_path())?.is_some_and(|last| last.exit_code != Some(0))
@@ -318,7 +326,8 @@ impl Session<'_> {
         }
         let complete = report.failed.is_empty() && report.not_run.is_empty();
         let passing = lock.lost.is_cancelled() || report.failed.iter().all(|(_, error)| error.is_unreachable());
-        let mut errors = report.failed.into_iter().map(|(index, error)| {
+        let failed = report.failed.into_iter().filter(|(_, error)| !error.shows(Symptom::Interrupted));
+        let mut errors = failed.map(|(index, error)| {
             let id = &plan.graph.steps()[index].id;
             error.within(id).with_seen(format!("full output: {}", self.view.log_path(id).display()))
         });
@@ -327,6 +336,10 @@ impl Session<'_> {
             return Ok(None);
         }
         if passing && !self.interrupted.is_cancelled() {
+            if let Some(error) = first.as_ref().filter(|error| error.shows(Symptom::Outdated)) {
+                self.view.note(&format!("{error}. Planning again."));
+                return Ok(Some(Pass::Next(first)));
+            }
             self.view.note("A connection broke. Looking at the hosts again.");
             return Ok(Some(Pass::Again(first)));
         }

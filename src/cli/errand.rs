@@ -54,6 +54,9 @@ impl Options {
         let (_, step) = site::progress(global, "observe");
         world.look_at_hosts(&step, |_| true).await;
         world.look_at_cluster(&step).await?;
+        if matches!(goal, Goal::Restore(_)) {
+            crate::actions::prepare::read_secrets(&world).await?;
+        }
         let (steps, notes) = (goal.plan(&mut world)?.listed(), world.notes());
         match global.output {
             Format::Json => print::json(&json!({"steps": steps, "notes": notes})),

@@ -43,7 +43,7 @@ enum Command {
     Sync {
         #[command(flatten)]
         options: Options,
-        /// Also remove members that the inventory does not name
+        /// Also remove members that lead to none of the inventory's nodes
         #[arg(long)]
         prune: bool,
     },

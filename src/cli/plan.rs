@@ -31,7 +31,7 @@ pub(super) struct Scope {
     /// Take over a running cluster that Keelson did not build
     #[arg(long)]
     adopt: bool,
-    /// Remove balancer members that the inventory does not name
+    /// Remove balancer members that lead to none of the inventory's nodes
     #[arg(long)]
     prune: bool,
 }
@@ -75,7 +75,11 @@ pub(crate) async fn run(global: &Global, Args { inventory, scope, options }: Arg
     let planning = async {
         let mut world = match options.offline {
             true => World::offline(&site, scope.intent())?,
-            false => World::observe(&site, scope.intent(), &step).await?,
+            false => {
+                let mut world = World::new(&site, scope.intent())?;
+                Goal::Apply.narrow(&mut world)?;
+                world.observed(&step).await?
+            }
         };
         if !options.offline {
             crate::actions::prepare::read_secrets(&world).await?;

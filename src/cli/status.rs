@@ -35,7 +35,9 @@ struct Row<'a> {
     api: Option<&'static str>,
     etcd: Option<&'static str>,
     balancer: Option<String>,
+    /// The kubelet's.
     version: Option<String>,
+    api_version: Option<String>,
     certificates_expire: Option<Timestamp>,
     healthy: bool,
 }
@@ -55,7 +57,8 @@ fn row<'a>(world: &World, node: &'a Node) -> Row<'a> {
     let etcd = world.etcd.as_ref().filter(|_| control_plane).map(|_| match &node.etcd_member {
         None => "none",
         Some(member) if member.learner => "learner",
-        Some(member) if member.alive => "voter",
+        Some(member) if member.healthy => "voter",
+        Some(member) if member.alive => "unhealthy",
         Some(_) => "down",
     });
     let mut states: Vec<&str> =
@@ -65,6 +68,7 @@ fn row<'a>(world: &World, node: &'a Node) -> Row<'a> {
     let certificates_expire = node.facts().first_expiry().map(|(_, expiry)| expiry);
     let serving = node.api_ready && etcd == Some("voter") && !states.contains(&"unhealthy");
     let registered = ready.is_some_and(|ready| ready || world.cni() == Cni::None);
+    let fits = node.object.as_ref().and_then(|it| it.kubelet.as_ref()).is_none_or(|it| world.supports_kubelet(it));
     Row {
         name: &node.name,
         role: if control_plane { "control-plane" } else { "worker" },
@@ -75,23 +79,28 @@ fn row<'a>(world: &World, node: &'a Node) -> Row<'a> {
         etcd,
         balancer: (!states.is_empty()).then(|| states.join(",")),
         version: node.object.as_ref().and_then(|object| object.kubelet.as_ref()).map(ToString::to_string),
+        api_version: node.server_version.as_ref().map(ToString::to_string),
         certificates_expire,
-        healthy: node.absent || (node.standing == Standing::Member && registered && (serving || !control_plane)),
+        healthy: node.absent
+            || (node.standing == Standing::Member && registered && fits && (serving || !control_plane)),
     }
 }
 
 pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
     let site = args.inventory.open(global, Purpose::Cluster)?;
     let (view, step) = site::progress(global, "observe");
-    let world = World::observe(&site, Intent::default(), &step).await;
+    let world = World::new(&site, Intent::default())?.observed(&step).await;
     view.pause();
     let world = world?;
     let rows: Vec<Row> =
         world.nodes.iter().filter(|node| node.role != Role::Balancer).map(|node| row(&world, node)).collect();
     let notes = world.notes();
+    let conflict = world.version_conflict().filter(|_| world.api.is_some());
+    let faults: Vec<_> =
+        [world.ambiguity.clone(), conflict, world.admit_writes().err()].into_iter().flatten().collect();
     let healthy = rows.iter().all(|row| row.healthy)
         && !notes.iter().any(|note| note.id == Some(MEMBER_MISSING))
-        && world.ambiguity.is_none()
+        && faults.is_empty()
         && world.pools.iter().all(|pool| pool.trouble.is_none());
     match global.output {
         Format::Json => {
@@ -101,6 +110,10 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
             let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
             let cells = |row: &Row| {
                 let ready = row.ready.map(|ready| if ready { "Ready" } else { "NotReady" });
+                let version = match (&row.version, &row.api_version) {
+                    (Some(kubelet), Some(server)) if kubelet != server => Some(format!("{kubelet} (API {server})")),
+                    (kubelet, _) => kubelet.clone(),
+                };
                 let words = [
                     Some(row.name),
                     Some(row.role),
@@ -109,7 +122,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
                     row.api,
                     row.etcd,
                     row.balancer.as_deref(),
-                    row.version.as_deref(),
+                    version.as_deref(),
                 ];
                 let expiry = row.certificates_expire.map(|expiry| expiry.strftime("%F").to_string());
                 words.into_iter().map(|word| word.map(str::to_owned)).chain([expiry]).map(or_dash).collect()
@@ -117,7 +130,6 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
             let header = ["NAME", "ROLE", "STATE", "NODE", "API", "ETCD", "BALANCER", "VERSION", "CERTIFICATES"];
             print::out(&table::text(&header, &rows.iter().map(cells).collect::<Vec<_>>()));
             notes.iter().for_each(|note| print::note(&format!("note: {}", note.text)));
-            world.ambiguity.iter().for_each(print::error);
             for node in &world.nodes {
                 let foreign = if let Standing::Foreign(error) = &node.standing { Some(error) } else { None };
                 foreign
@@ -127,5 +139,6 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
             }
         }
     }
+    faults.iter().for_each(print::error);
     Ok(if healthy { Exit::Success } else { Exit::Failed })
 }

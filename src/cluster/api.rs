@@ -15,12 +15,20 @@ use crate::error::{Error, Result};
 
 /// Long enough for an election, or for an API server to restart.
 const PATIENCE: Duration = Duration::from_secs(90);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const PAGE: usize = 250;
 
 /// Passes if the server says that it is ready.
 pub(crate) async fn ready(server: &Https) -> Result<()> {
     let answer = server.request(Method::GET, "/readyz", None).await?;
     if answer.status.is_success() { Ok(()) } else { wait::not_yet(format!("/readyz: {}", answer.complaint())) }
+}
+
+/// The version that the server runs.
+pub(crate) async fn version(server: &Https) -> Result<semver::Version> {
+    let answer = server.request(Method::GET, "/version", None).await?;
+    let version = super::versions::parse(&text(&answer.json()?["gitVersion"]));
+    version.ok_or_else(|| Error::failed(format!("/version: {}", answer.complaint())))
 }
 
 pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
@@ -55,7 +63,7 @@ impl Api {
         }
     }
 
-    /// Any answer but a server's error. 429 is the caller's, because an eviction means something by it.
+    /// Any answer but a fault that may pass.
     pub(crate) fn request<'a>(
         &'a self,
         method: Method,
@@ -66,6 +74,12 @@ impl Api {
             wait::retry(PATIENCE, || async {
                 let error = match self.server()?.request(method.clone(), path, body).await {
                     Ok(answer) if passes(&answer, path) => {
+                        // A server that is stopping asks for a pause too, but another can answer at once.
+                        if let Some(pause) = answer.retry_after
+                            && ready(self.server()?).await.is_ok()
+                        {
+                            tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
+                        }
                         Error::unreachable(format!("{method} {path}: {}", answer.complaint()))
                     }
                     // A server that is still starting has not read the access rules yet.
@@ -87,7 +101,9 @@ impl Api {
     async fn call(&self, method: Method, path: &str, body: Body<'_>, expected: StatusCode) -> Result<Option<Value>> {
         let answer = self.request(method.clone(), path, body).await?;
         match answer.status {
-            status if status.is_success() => Ok(Some(answer.json())),
+            status if status.is_success() => {
+                answer.json().map(Some).map_err(|error| error.within(format!("{method} {path}")))
+            }
             status if status == expected => Ok(None),
             _ => Err(Error::failed(format!("the API refused {method} {path}: {}", answer.complaint()))),
         }
@@ -130,7 +146,7 @@ impl Api {
         loop {
             let path = format!("{collection}?limit={PAGE}&continue={}&{query}", escape(&next));
             let page = self.get(&path).await?.unwrap_or_default();
-            items.extend(page["items"].as_array().into_iter().flatten().map(&read));
+            items.extend(items_of(&page, collection)?.iter().map(&read));
             next = text(&page["metadata"]["continue"]);
             if next.is_empty() {
                 return Ok((items, text(&page["metadata"]["resourceVersion"])));
@@ -144,14 +160,58 @@ impl Api {
     }
 }
 
+fn items_of<'a>(page: &'a Value, collection: &str) -> Result<&'a Vec<Value>> {
+    let items = page["items"].as_array().filter(|items| items.iter().all(|item| item["metadata"]["name"].is_string()));
+    items.ok_or_else(|| Error::failed(format!("the API's reply for {collection} cannot be read as a list")))
+}
+
 fn passes(answer: &Answer, path: &str) -> bool {
-    // Server-side apply reports a field that the kind does not have as the server's own error.
+    let status = || answer.json().ok().filter(|body| body["kind"] == "Status");
+    // A budget's refusal is a Status. A server that is busy or stopping gives the same code with plain text.
+    let is_verdict = || path.ends_with("/eviction") && status().is_some();
+    // Server-side apply reports a field that the kind does not have as the server's own error, with no reason to go by.
     let misfit = || answer.complaint().starts_with("failed to create typed patch object");
-    (answer.status.is_server_error() && !misfit())
-        || (answer.status == StatusCode::TOO_MANY_REQUESTS && !path.ends_with("/eviction"))
+    match answer.status {
+        StatusCode::TOO_MANY_REQUESTS => !is_verdict(),
+        StatusCode::INTERNAL_SERVER_ERROR => !is_verdict() && !misfit(),
+        status => status.is_server_error(),
+    }
 }
 
 /// A string field, or nothing.
 pub(crate) fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn answer(code: u16, body: &str) -> Answer {
+        Answer { status: StatusCode::from_u16(code).unwrap(), body: body.to_owned().into(), retry_after: None }
+    }
+
+    #[test]
+    fn a_reply_that_cannot_be_read_is_not_an_empty_list() {
+        for body in ["", "null", "<html>", r#"{"items": [{"metadata""#] {
+            assert!(answer(200, body).json().is_err(), "{body}");
+        }
+        for page in [Value::Null, json!({}), json!({"kind": "Status"}), json!({"items": [{}]})] {
+            assert!(items_of(&page, "/api/v1/nodes").is_err(), "{page}");
+        }
+        assert_eq!(items_of(&json!({"items": []}), "/api/v1/nodes").unwrap().len(), 0);
+    }
+
+    #[test]
+    fn only_the_verdict_on_an_eviction_is_not_tried_again() {
+        let (status, eviction) = (r#"{"kind": "Status"}"#, "/api/v1/namespaces/a/pods/b/eviction");
+        for code in [429, 500] {
+            assert!(!passes(&answer(code, status), eviction));
+            assert!(passes(&answer(code, "The apiserver is shutting down"), eviction));
+            assert!(passes(&answer(code, status), "/api/v1/nodes"));
+        }
+        assert!(passes(&answer(503, status), eviction));
+    }
 }

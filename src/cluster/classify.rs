@@ -43,6 +43,11 @@ pub(super) fn owners(world: &mut World) {
         .filter(|node| node.is_usable() && node.facts().ca_hash.is_some())
         .min_by_key(|node| !node.is_marked());
     world.ca_hash = committed.or_else(|| holder.and_then(|node| node.facts().ca_hash.clone()));
+    let marks = world.nodes.iter().filter(|node| node.is_usable() && node.role != Role::Balancer);
+    let mark = marks
+        .filter_map(|node| node.facts().records.mark.as_ref())
+        .find(|it| Some(&it.ca_hash) == world.ca_hash.as_ref());
+    world.cluster_id = mark.map_or_else(|| Some(format!("{:016x}", rand::random::<u64>())), |mark| mark.id.clone());
 }
 
 /// The CA of the hosts that are already part of a cluster. Marked hosts count most, then the control plane.

@@ -1,5 +1,6 @@
 //! Decides what is to become of each node, or refuses. This is where the safety rules are applied to the facts.
 
+use super::layout::KUBELET_CONFIG;
 use super::node::{Course, Node, Role, Standing};
 use super::records::{Owed, Part};
 use super::update;
@@ -20,7 +21,7 @@ pub(crate) fn refuse_all(errors: impl IntoIterator<Item = Error>) -> Result<()> 
     Err(others.into_iter().chain(more).fold(first, Error::with_seen).with_kind(kind))
 }
 
-fn names<'a>(nodes: impl Iterator<Item = &'a Node>) -> Option<String> {
+pub(super) fn names<'a>(nodes: impl Iterator<Item = &'a Node>) -> Option<String> {
     let names: Vec<&str> = nodes.map(|node| node.name.as_str()).collect();
     match names.len() {
         0 => None,
@@ -92,6 +93,7 @@ impl World {
 
     pub(crate) fn count_courses(&mut self) {
         self.totals.entering = self.nodes.iter().filter(|node| node.is_entering()).count();
+        self.totals.registering = self.nodes.iter().filter(|node| node.is_registering(self.phase)).count();
         self.totals.leaving = self.nodes.iter().filter(|node| node.course == Course::Leave).count();
     }
 
@@ -162,7 +164,11 @@ impl World {
         for node in &mut self.nodes {
             node.course = if node.is_control_plane() && can_vote(node) { Course::Finish } else { Course::Skip };
         }
-        Ok(())
+        refuse_all(
+            self.control_plane()
+                .filter(|node| node.is_active())
+                .filter_map(|node| node.protects(self.broken_manifests(node))),
+        )
     }
 
     fn decide_changes(&mut self) -> Result<()> {
@@ -185,6 +191,7 @@ impl World {
             (node.course, node.stale) =
                 if node.absent { course_out(node, balanced, renamed.contains(&node.name)) } else { course_in(node) };
         }
+        self.decide_wipes();
         self.admit_membership()
     }
 
@@ -207,14 +214,17 @@ impl World {
         let mut members: Vec<(bool, Option<&Node>, _)> = Vec::new();
         for member in etcd.members.iter().filter(|member| owner(member.id).is_none_or(|node| !node.stale)) {
             let revived = owner(member.id).is_some_and(|node| node.course == Course::Finish);
-            members.push(((member.alive || revived) && !member.learner, owner(member.id), member));
+            members.push(((member.healthy || revived) && !member.learner, owner(member.id), member));
         }
         let joiners = self.control_plane().filter(|node| node.course == Course::Join).count();
         if let Some((_, _, member)) = members.iter().find(|(sound, ..)| !sound).filter(|_| joiners > 0) {
             let name = if member.name.is_empty() { "its node" } else { &member.name };
-            return Err(Error::refused(format!("no control-plane node can join while {member} is down"))
-                .with_cause("etcd-stale-member", "etcd admits a member only when all of its members are healthy")
-                .with_fix(format!("bring {name} back, or list it with `state: absent`")));
+            return Err(Error::refused(format!(
+                "no control-plane node can join while {member} {}",
+                member.condition()
+            ))
+            .with_cause("etcd-stale-member", "etcd admits a member only when all of its members are healthy")
+            .with_fix(format!("bring {name} back, or list it with `state: absent`")));
         }
         let keeps_quorum = |leaving_gone: bool, joined: usize| {
             let stays = |node: &Option<&Node>| !leaving_gone || node.is_none_or(|node| node.course != Course::Leave);
@@ -227,7 +237,12 @@ impl World {
         }
         Err(Error::refused("removing those control-plane nodes would cost etcd its quorum")
             .with_seen(etcd.summary())
-            .with_fix("first bring back or remove the members that do not answer, or add a node on another host"))
+            .with_fix("first bring back or remove the members that are not healthy, or add a node on another host"))
+    }
+
+    /// No step could finish while an alarm makes etcd refuse every write.
+    pub(crate) fn admit_writes(&self) -> Result<()> {
+        refuse_all(self.etcd.iter().flat_map(|etcd| etcd.alarms.iter().map(|alarm| alarm.refusal(etcd))))
     }
 
     /// A node that cannot be told among the members would pass for a stranger.
@@ -317,6 +332,10 @@ pub(super) fn course_in(node: &Node) -> (Course, bool) {
     let votes = node.etcd_member.as_ref().is_some_and(|member| !member.learner) && facts.has_etcd_data();
     let reporting = node.object.as_ref().is_none_or(|object| !object.lost);
     let running = facts.runs("kubelet.service") && reporting && (node.api_ready || !node.is_control_plane());
+    let join = facts.records.owed.get(&Owed::Join);
+    let had_joined = (node.applied(Part::Kubelet).is_some()
+        || join.is_none_or(|debt| debt.items == [Owed::REGISTERING]))
+        && facts.checksum(KUBELET_CONFIG).is_some();
     match node.standing {
         Standing::Unreachable | Standing::Foreign(_) => (Course::Skip, false),
         _ if node.role == Role::Balancer => (Course::Stay, false),
@@ -324,7 +343,7 @@ pub(super) fn course_in(node: &Node) -> (Course, bool) {
         Standing::Member => (Course::Finish, false),
         _ if node.former_name().is_some() => (Course::Join, true),
         _ if node.is_control_plane() && votes => (Course::Finish, false),
-        _ if !node.is_control_plane() && node.object.is_some() && facts.has_kubelet_credentials() => {
+        _ if !node.is_control_plane() && (node.object.is_some() || had_joined) && facts.has_kubelet_credentials() => {
             (Course::Finish, false)
         }
         _ => (Course::Join, facts.has_cluster_state() || node.etcd_member.is_some() || node.object.is_some()),
@@ -337,5 +356,5 @@ fn course_out(node: &Node, balanced: bool, renamed: bool) -> (Course, bool) {
     if !(on_host || balanced || node.etcd_member.is_some() || node.object.is_some()) {
         return (Course::Skip, false);
     }
-    (Course::Leave, renamed || node.etcd_member.as_ref().is_some_and(|member| !member.alive || member.learner))
+    (Course::Leave, renamed || node.etcd_member.as_ref().is_some_and(|member| !member.healthy))
 }

@@ -9,7 +9,6 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, SignatureScheme};
 use serde_json::json;
-use x509_parser::extensions::GeneralName;
 
 use super::https::{self, Https, Identity, JSON};
 use super::node::{Node, Role};
@@ -40,18 +39,7 @@ pub(crate) async fn served(from: &Node, host: &str, port: u16) -> Result<Served>
     let stream = tokio::time::timeout(GLANCE, server.handshake()).await.map_err(|_| silent())??;
     let der = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).ok_or_else(silent)?;
     let (_, certificate) = x509_parser::parse_x509_certificate(der).map_err(|_| silent())?;
-    let alternatives = certificate.subject_alternative_name().ok().flatten().map(|it| it.value.general_names.clone());
-    let name = |name: GeneralName| match name {
-        GeneralName::DNSName(name) => Some(name.to_owned()),
-        GeneralName::IPAddress(bytes) => {
-            let address = <[u8; 4]>::try_from(bytes)
-                .map(std::net::IpAddr::from)
-                .or(<[u8; 16]>::try_from(bytes).map(std::net::IpAddr::from));
-            address.ok().map(|address| address.to_string())
-        }
-        _ => None,
-    };
-    let names: Vec<String> = alternatives.into_iter().flatten().filter_map(name).collect();
+    let names = pki::alternative_names(&certificate);
     Ok(Served {
         is_api_server: names.iter().any(|name| name == "kubernetes.default.svc"),
         names,

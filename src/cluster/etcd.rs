@@ -1,16 +1,22 @@
 //! etcd's membership and health, through its JSON gateway, so that hosts need no etcdctl.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
 
-use super::https::{Https, Identity, JSON, JsonLines};
+use super::alarms::Alarm;
+use super::https::{DEADLINE, Https, Identity, JSON, JsonLines};
 use crate::error::{Error, Result};
 use crate::sealed::Sealed;
 use crate::ssh::Host;
 
 const CLIENT_PORT: u16 = 2379;
+/// What `etcdctl endpoint health` allows a member.
+const KEEPING_UP: Duration = Duration::from_secs(5);
+/// For what reads or rewrites the whole database.
+const MAINTENANCE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Member {
@@ -21,6 +27,19 @@ pub(crate) struct Member {
     pub(crate) learner: bool,
     /// It answered for itself. A listed member may be long dead.
     pub(crate) alive: bool,
+    /// It has a leader, and has applied all that the others had agreed on when it was asked.
+    pub(crate) healthy: bool,
+}
+
+impl Member {
+    pub(crate) fn condition(&self) -> &'static str {
+        match self {
+            Self { healthy: true, .. } => "is healthy",
+            Self { alive: true, learner: true, .. } => "answers",
+            Self { alive: true, .. } => "answers, but has no leader or is not keeping up",
+            _ => "does not answer",
+        }
+    }
 }
 
 impl std::fmt::Display for Member {
@@ -40,6 +59,7 @@ pub(crate) struct Membership {
     pub(crate) members: Vec<Member>,
     /// The list was confirmed by a majority. Without that it may be out of date.
     pub(crate) quorum: bool,
+    pub(crate) alarms: Vec<Alarm>,
 }
 
 impl Membership {
@@ -54,20 +74,20 @@ impl Membership {
         self.members.iter().find(|member| member.name == name).or_else(unstarted)
     }
 
-    fn live_voters_but(&self, id: u64) -> usize {
-        self.voters().filter(|member| member.alive && member.id != id).count()
+    fn healthy_voters_but(&self, id: u64) -> usize {
+        self.voters().filter(|member| member.healthy && member.id != id).count()
     }
 
     pub(crate) fn survives_removal_of(&self, id: u64) -> bool {
-        self.quorum && self.live_voters_but(id) > self.voters().filter(|member| member.id != id).count() / 2
+        self.quorum && self.healthy_voters_but(id) > self.voters().filter(|member| member.id != id).count() / 2
     }
 
     pub(crate) fn survives_restart_of(&self, id: u64) -> bool {
-        self.quorum && self.live_voters_but(id) > self.voters().count() / 2
+        self.quorum && self.healthy_voters_but(id) > self.voters().count() / 2
     }
 
     pub(crate) fn summary(&self) -> String {
-        let state = |member: &Member| format!("{member} {}", if member.alive { "answers" } else { "does not answer" });
+        let state = |member: &Member| format!("{member} {}", member.condition());
         self.members.iter().map(state).collect::<Vec<_>>().join("\n")
     }
 }
@@ -76,6 +96,8 @@ pub(crate) struct Status {
     pub(crate) id: u64,
     pub(crate) leader: u64,
     pub(crate) revision: u64,
+    /// It reports an alarm, or that it has no leader.
+    complains: bool,
 }
 
 /// One member, as seen from one host.
@@ -92,10 +114,15 @@ impl Etcd {
     }
 
     async fn call(&self, path: &str, body: Value) -> Result<Value> {
-        let answer = self.https.request(Method::POST, &format!("/v3/{path}"), Some((JSON, &body))).await?;
+        self.call_within(DEADLINE, path, body).await
+    }
+
+    async fn call_within(&self, deadline: Duration, path: &str, body: Value) -> Result<Value> {
+        let answer =
+            self.https.request_within(deadline, Method::POST, &format!("/v3/{path}"), Some((JSON, &body))).await?;
         let complaint = || format!("etcd, from {}: {}", self.from.label(), answer.complaint());
         match answer.status.as_u16() {
-            200 => Ok(answer.json()),
+            200 => answer.json().map_err(|error| error.within(format!("etcd, from {}", self.from.label()))),
             // No leader, a timeout, or "unhealthy cluster" in the seconds after a member connects.
             503 | 504 | 408 => Err(Error::unreachable(complaint())),
             _ => Err(Error::failed(complaint())),
@@ -105,7 +132,8 @@ impl Etcd {
     pub(crate) async fn status(&self) -> Result<Status> {
         let status = self.call("maintenance/status", json!({})).await?;
         Ok(Status {
-            id: number(&status["header"]["member_id"]),
+            id: required(&status["header"]["member_id"])?,
+            complains: status["errors"].as_array().is_some_and(|errors| !errors.is_empty()),
             leader: number(&status["leader"]),
             revision: number(&status["header"]["revision"]),
         })
@@ -114,13 +142,13 @@ impl Etcd {
     /// The members, none of them yet known to be alive. `confirmed` fails without a quorum.
     pub(crate) async fn list(&self, confirmed: bool) -> Result<Membership> {
         let list = self.call("cluster/member/list", json!({ "linearizable": confirmed })).await?;
-        let members = list["members"].as_array().into_iter().flatten().map(member).collect();
-        Ok(Membership { cluster_id: number(&list["header"]["cluster_id"]), members, quorum: confirmed })
+        Ok(Membership { quorum: confirmed, ..membership(&list)? })
     }
 
-    /// The members, each asked from this host whether it is alive.
+    /// The members, each asked from this host how it is.
     pub(crate) async fn membership(&self) -> Result<Membership> {
-        let confirmed = match self.status().await?.leader {
+        let status = self.status().await?;
+        let confirmed = match status.leader {
             0 => None,
             _ => self.list(true).await.ok(),
         };
@@ -128,13 +156,44 @@ impl Etcd {
             Some(membership) => membership,
             None => self.list(false).await?,
         };
+        let quorum = membership.quorum;
+        if quorum && status.complains {
+            membership.alarms = self.alarms().await?;
+        }
         let asks = membership.members.iter_mut().map(|member| async move {
             let Some(address) = member.address else { return };
-            let status = Self::new(&self.from, address, &self.identity).status().await;
-            member.alive = status.is_ok_and(|status| status.id == member.id);
+            let etcd = Self::new(&self.from, address, &self.identity);
+            let Some(status) = etcd.status().await.ok().filter(|status| status.id == member.id) else { return };
+            member.alive = true;
+            // A member answers a confirmed read only once it has caught up with the leader.
+            let caught_up =
+                async { tokio::time::timeout(KEEPING_UP, etcd.list(true)).await.is_ok_and(|it| it.is_ok()) };
+            member.healthy = quorum && status.leader != 0 && !member.learner && caught_up.await;
         });
         futures::future::join_all(asks).await;
         Ok(membership)
+    }
+
+    pub(crate) async fn alarms(&self) -> Result<Vec<Alarm>> {
+        let reply = self.call("maintenance/alarm", json!({"action": "GET"})).await?;
+        let read = |alarm: &Value| Alarm::new(number(&alarm["memberID"]), alarm["alarm"].as_str().unwrap_or_default());
+        Ok(reply["alarms"].as_array().into_iter().flatten().filter_map(read).collect())
+    }
+
+    pub(crate) async fn disarm(&self, alarm: &Alarm) -> Result<()> {
+        let request =
+            json!({"action": "DEACTIVATE", "memberID": alarm.member.to_string(), "alarm": alarm.fault.name()});
+        self.call("maintenance/alarm", request).await.map(drop)
+    }
+
+    /// Drops the history, and gives its space back. The member serves nothing meanwhile.
+    pub(crate) async fn shrink(&self) -> Result<()> {
+        let request = json!({"revision": self.status().await?.revision.to_string(), "physical": true});
+        // etcd refuses if the history is gone already.
+        if let Err(error) = self.call_within(MAINTENANCE, "kv/compaction", request).await {
+            tracing::debug!("nothing was compacted: {error}");
+        }
+        self.call_within(MAINTENANCE, "maintenance/defragment", json!({})).await.map(drop)
     }
 
     /// Up to `limit` keys from `start` to before `end`, with their values.
@@ -142,6 +201,7 @@ impl Etcd {
         use super::pki::{decode, encode};
         let page =
             self.call("kv/range", json!({"key": encode(start), "range_end": encode(end), "limit": limit})).await?;
+        required(&page["header"]["member_id"])?;
         let bytes = |field: &Value| field.as_str().and_then(decode).unwrap_or_default();
         let pair = |pair: &Value| (String::from_utf8_lossy(&bytes(&pair["key"])).into_owned(), bytes(&pair["value"]));
         Ok(page["kvs"].as_array().into_iter().flatten().map(pair).collect())
@@ -167,26 +227,53 @@ fn number(value: &Value) -> u64 {
     value.as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
-fn member(value: &Value) -> Member {
+fn unreadable() -> Error {
+    Error::failed("etcd's reply cannot be read")
+}
+
+/// An id, which no sound reply lacks.
+fn required(value: &Value) -> Result<u64> {
+    Some(number(value)).filter(|id| *id != 0).ok_or_else(unreadable)
+}
+
+fn membership(list: &Value) -> Result<Membership> {
+    let members = list["members"].as_array().filter(|members| !members.is_empty()).ok_or_else(unreadable)?;
+    let members = members.iter().map(member).collect::<Result<_>>()?;
+    Ok(Membership { cluster_id: required(&list["header"]["cluster_id"])?, members, ..Membership::default() })
+}
+
+fn member(value: &Value) -> Result<Member> {
     let url = value["peerURLs"][0].as_str().and_then(|url| url::Url::parse(url).ok());
-    Member {
-        id: number(&value["ID"]),
+    Ok(Member {
+        id: required(&value["ID"])?,
         name: value["name"].as_str().unwrap_or_default().to_owned(),
         address: url.and_then(|url| url.host_str()?.trim_matches(['[', ']']).parse().ok()),
         learner: value["isLearner"] == true,
         alive: false,
-    }
+        healthy: false,
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// V is a live voter, v a dead one and l a learner. Ids count from 0.
+    /// V is a healthy voter, v a dead one, c one that answers and is cut off, and l a learner. Ids count from 0.
     fn cluster(members: &str) -> Membership {
-        let member =
-            |(id, kind)| Member { id, name: String::new(), address: None, learner: kind == 'l', alive: kind != 'v' };
-        Membership { cluster_id: 1, members: (0..).zip(members.chars()).map(member).collect(), quorum: true }
+        let member = |(id, kind)| Member {
+            id,
+            name: String::new(),
+            address: None,
+            learner: kind == 'l',
+            alive: kind != 'v',
+            healthy: kind == 'V',
+        };
+        Membership {
+            cluster_id: 1,
+            members: (0..).zip(members.chars()).map(member).collect(),
+            quorum: true,
+            alarms: Vec::new(),
+        }
     }
 
     #[test]
@@ -195,6 +282,8 @@ mod tests {
             ("VVV", 0, true, true),
             ("VVv", 2, true, true),
             ("VVv", 0, false, false),
+            ("VVc", 0, false, false),
+            ("VVc", 2, true, true),
             ("VV", 0, true, false),
             ("V", 0, false, false),
             ("Vl", 1, true, true),
@@ -217,6 +306,17 @@ mod tests {
         let read = member(
             &json!({"ID": "18446744073709551615", "peerURLs": ["https://[2001:db8::1]:2380"], "isLearner": true}),
         );
-        assert_eq!(read.to_string(), "etcd learner ffffffffffffffff (2001:db8::1)");
+        assert_eq!(read.unwrap().to_string(), "etcd learner ffffffffffffffff (2001:db8::1)");
+    }
+
+    #[test]
+    fn a_reply_that_cannot_be_read_is_not_a_cluster_with_no_members() {
+        let header = json!({"cluster_id": "1"});
+        assert!(membership(&json!({"header": header, "members": [{"ID": "2"}]})).is_ok());
+        for reply in
+            [json!({"header": header}), json!({"header": header, "members": [{}]}), json!({"members": [{"ID": "2"}]})]
+        {
+            assert!(membership(&reply).is_err(), "{reply}");
+        }
     }
 }

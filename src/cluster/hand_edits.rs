@@ -6,12 +6,14 @@ use std::net::IpAddr;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
+use super::file_edits;
 use super::host::Sections;
-use super::kubeadm::{self, Settings, diff, merge};
+use super::kubeadm::{Settings, diff, dry_run, merge};
+use super::layout::MANIFESTS;
 use super::node::{Node, Standing};
+use super::records::Part;
 use super::world::World;
 use crate::error::{Error, OrFail, Result};
-use crate::ssh::Command;
 
 /// Each manifest, and the place of its settings in a ClusterConfiguration.
 const PODS: [(&str, &[&str]); 4] = [
@@ -23,7 +25,7 @@ const PODS: [(&str, &[&str]); 4] = [
 const VARIABLES: &str = "extraEnvs";
 const LISTS: [&str; 3] = ["extraArgs", "extraVolumes", VARIABLES];
 /// How an etcd member once joined. It is ignored ever after.
-const HISTORY: [&str; 2] = ["initial-cluster", "initial-cluster-state"];
+pub(super) const HISTORY: [&str; 2] = ["initial-cluster", "initial-cluster-state"];
 
 /// The flags or folders of one name in a pod, or all of its variables: what `merge` replaces as one.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +71,7 @@ impl World {
             Ok(edits) => {
                 let edits = api.hand_edits.insert(config(&edits));
                 merge(&mut api.recorded.settings.cluster, edits);
-                api.recorded.adopted = Some(api.recorded.settings.clone());
+                api.recorded.base = Some(api.recorded.settings.clone());
             }
             Err(error) => api.unadoptable = Some(error),
         }
@@ -83,10 +85,9 @@ struct Edited<'a> {
 }
 
 async fn edits_on<'a>(world: &World, node: &'a Node, settings: &Settings) -> Result<Edited<'a>> {
-    let config = kubeadm::phase_files(world, node, settings)?.pop().map(|file| file.content).unwrap_or_default();
-    let script = Command::script("manifests", include_str!("../../templates/host/manifests.sh"), [""; 0]);
-    let printed = node.ssh.ok(script.stdin(config)).await.map_err(|error| error.within("looking for edits by hand"))?;
-    let edits = edits(&Sections::parse(&printed)).map_err(|error| error.within(&node.name))?;
+    let printed = dry_run::files(world, node, settings, Part::ControlPlane).await;
+    let printed = printed.map_err(|error| error.within("looking for edits by hand"))?;
+    let edits = edits(&printed).map_err(|error| error.within(&node.name))?;
     Ok(Edited { node: &node.name, addresses: &node.addresses, edits })
 }
 
@@ -94,7 +95,7 @@ fn edits(manifests: &Sections) -> Result<Vec<Edit>> {
     let mut all = Vec::new();
     for (name, place) in PODS {
         let read = |which: &str| -> Result<[Vec<Value>; 3]> {
-            let text = manifests.get(&format!("{which} {name}")).unwrap_or("{}");
+            let text = manifests.get(&format!("{which} {MANIFESTS}/{name}")).unwrap_or("{}");
             // The parser's message would quote the manifest, which may hold a password.
             Ok(lists(
                 &serde_saphyr::from_str(text)
@@ -120,16 +121,7 @@ fn edits(manifests: &Sections) -> Result<Vec<Edit>> {
 fn lists(pod: &Value) -> [Vec<Value>; 3] {
     let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let container = &pod["spec"]["containers"][0];
-    let words = [items(&container["command"]), items(&container["args"])].concat();
-    let mut words = words.iter().filter_map(Value::as_str).skip(1).peekable();
-    let mut flags = Vec::new();
-    while let Some(word) = words.next() {
-        let flag = word.trim_start_matches('-');
-        let (name, value) = flag
-            .split_once('=')
-            .unwrap_or_else(|| (flag, words.next_if(|next| !next.starts_with('-')).unwrap_or("true")));
-        flags.push(json!({"name": name, "value": value}));
-    }
+    let flags = file_edits::flags(container);
     let volumes = items(&pod["spec"]["volumes"]);
     let folder = |mount: Value| {
         let host = &volumes.iter().find(|volume| volume["name"] == mount["name"])?["hostPath"];
@@ -178,6 +170,7 @@ mod tests {
     fn on_host(name: &str, made: &str, found: &str) -> Vec<Edit> {
         let pod =
             |rest: &str| format!("spec: {{containers: [{{{rest}}}], volumes: [{{name: k, hostPath: {{path: /k}}}}]}}");
+        let name = format!("{MANIFESTS}/{name}");
         edits(&Sections::parse(&format!("\x1emade {name}\n{}\n\x1efound {name}\n{}\n", pod(made), pod(found)))).unwrap()
     }
 

@@ -120,8 +120,40 @@ impl HostFacts {
         self.sections.has_line("units", unit)
     }
 
+    /// Whether a static pod has a process, working or not.
+    pub(crate) fn has_process(&self, pod: &str) -> bool {
+        // The kernel keeps this much of a name.
+        self.sections.has_line("processes", pod.get(..15).unwrap_or(pod))
+    }
+
+    /// The kubelet runs, and has pods from the API.
+    pub(crate) fn runs_pods(&self) -> bool {
+        self.runs("kubelet.service") && self.sections.has_line("traces", "pods")
+    }
+
+    /// The image of a static pod's own container, in its manifest and in the one that was moved aside to stop it.
+    pub(crate) fn images_of<'a>(&'a self, pod: &'a str) -> impl Iterator<Item = &'a str> {
+        let images =
+            self.sections.lines("pod-images").filter_map(move |line| line.strip_prefix(pod)?.strip_prefix(' '));
+        images.map(|image| image.trim_matches(['"', '\'', ' '])).filter(move |image| {
+            let name = image.rsplit('/').next().unwrap_or(image);
+            name.starts_with(pod) && !name.starts_with("etcd-")
+        })
+    }
+
     pub(crate) fn checksum(&self, path: &str) -> Option<&str> {
         self.sections.lines("checksums").filter_map(|line| line.split_once("  ")).find(|it| it.1 == path).map(|it| it.0)
+    }
+
+    /// That of a manifest's copy from before the change that is under way.
+    pub(crate) fn previous_checksum(&self, manifest: &str) -> Option<&str> {
+        self.checksum(&manifest.replace(layout::MANIFESTS, "/var/lib/keelson/previous/manifests"))
+    }
+
+    /// That of a manifest, even if it was moved aside to stop its pod.
+    pub(crate) fn manifest_checksum(&self, manifest: &str) -> Option<&str> {
+        self.checksum(manifest)
+            .or_else(|| self.checksum(&manifest.replace(layout::MANIFESTS, "/var/lib/keelson/parked")))
     }
 
     pub(crate) fn holds(&self, file: &File) -> bool {

@@ -21,7 +21,7 @@ use crate::error::{Error, OrFail, Result, Symptom};
 use crate::sealed::Sealed;
 use crate::ssh::{Host, Stream};
 
-const DEADLINE: Duration = Duration::from_secs(15);
+pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 const IDLE_CONNECTIONS: usize = 4;
 
 /// Whom to trust, and who to be.
@@ -55,18 +55,24 @@ pub(crate) fn builder() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVeri
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) body: Bytes,
+    /// How long the server asks to be left alone.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 impl Answer {
-    pub(crate) fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_default()
+    /// The API and etcd answer with objects. Anything else must not pass for an empty one.
+    pub(crate) fn json(&self) -> Result<Value> {
+        let object = serde_json::from_slice(&self.body).ok().filter(Value::is_object);
+        object.ok_or_else(|| {
+            Error::failed(format!("the reply cannot be read: its {} bytes are not a JSON object", self.body.len()))
+        })
     }
 
     /// The server's own words for an error.
     pub(crate) fn complaint(&self) -> String {
         let text = String::from_utf8_lossy(&self.body);
         let failed: Vec<&str> = text.lines().filter(|line| line.starts_with("[-]")).take(3).collect();
-        match self.json()["message"].as_str() {
+        match self.json().unwrap_or_default()["message"].as_str() {
             Some(message) => message.to_owned(),
             None if !failed.is_empty() => failed.join("; "),
             None => format!("{} {}", self.status, text.trim().chars().take(200).collect::<String>()),
@@ -157,6 +163,16 @@ impl Https {
         path: &'a str,
         body: Body<'a>,
     ) -> BoxFuture<'a, Result<Answer>> {
+        self.request_within(DEADLINE, method, path, body)
+    }
+
+    pub(crate) fn request_within<'a>(
+        &'a self,
+        deadline: Duration,
+        method: Method,
+        path: &'a str,
+        body: Body<'a>,
+    ) -> BoxFuture<'a, Result<Answer>> {
         Box::pin(async move {
             let exchange = async {
                 let mut sender = self.connection().await?;
@@ -166,9 +182,10 @@ impl Https {
                 if idle.len() < IDLE_CONNECTIONS {
                     idle.push(sender);
                 }
-                Ok(Answer { status: head.status, body })
+                let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+                Ok(Answer { status: head.status, body, retry_after: seconds.map(Duration::from_secs) })
             };
-            tokio::time::timeout(DEADLINE, exchange).await.map_err(|_| self.silent("the request timed out"))?
+            tokio::time::timeout(deadline, exchange).await.map_err(|_| self.silent("the request timed out"))?
         })
     }
 

@@ -27,3 +27,14 @@ pub(crate) const SCRATCH: &str = "/run/keelson";
 pub(crate) const DISCOVERY: &str = "/run/keelson/discovery.conf";
 /// The configuration for single `kubeadm init phase` commands.
 pub(crate) const PHASE_CONFIG: &str = "/run/keelson/phases.yaml";
+
+pub(crate) const MANIFESTS: &str = "/etc/kubernetes/manifests";
+pub(crate) const ETCD_MANIFEST: &str = "/etc/kubernetes/manifests/etcd.yaml";
+pub(crate) const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+pub(crate) const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub(crate) const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+
+/// The files that each rollout replaced, in a folder named after its time.
+pub(crate) const REPLACED: &str = "/var/lib/keelson/replaced";
+/// The snapshot from before the last upgrade.
+pub(crate) const SNAPSHOTS: &str = "/var/backups/keelson";

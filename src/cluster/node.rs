@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use super::etcd::Member;
+use super::file_edits::EditedFile;
 use super::host::HostFacts;
 use super::objects::NodeObject;
 use super::records::{Applied, Owed, Part};
@@ -77,6 +78,9 @@ pub(crate) struct Node {
     /// One for each family, the primary first.
     pub(crate) addresses: Vec<IpAddr>,
     pub(crate) api_ready: bool,
+    /// What its API server says of itself.
+    pub(crate) server_version: Option<semver::Version>,
+    pub(crate) edited_files: Vec<EditedFile>,
     pub(crate) etcd_member: Option<Member>,
     pub(crate) object: Option<NodeObject>,
     pub(crate) standing: Standing,
@@ -86,6 +90,8 @@ pub(crate) struct Node {
     pub(crate) course: Course,
     /// What is left of it in the cluster or on the host must go before any node joins.
     pub(crate) stale: bool,
+    /// It still runs pods and must be wiped, which waits for a later plan because of `maxUnavailable`.
+    pub(crate) waits_for_wipe: bool,
     pub(crate) control_plane_update: Option<Update>,
     pub(crate) kubelet_update: Option<Update>,
 }
@@ -142,6 +148,9 @@ impl Node {
             trouble: None,
             addresses: Vec::new(),
             api_ready: false,
+            server_version: None,
+            edited_files: Vec::new(),
+            waits_for_wipe: false,
             etcd_member: None,
             object: None,
             standing: Standing::Unreachable,
@@ -171,6 +180,11 @@ impl Node {
         matches!(self.course, Course::Init | Course::Join)
     }
 
+    /// Newer programs wait on the host until its turn comes.
+    pub(crate) fn needs_programs(&self) -> bool {
+        self.kubelet_update.iter().chain(&self.control_plane_update).any(|update| update.needs_programs)
+    }
+
     pub(crate) fn is_half_joined(&self) -> bool {
         self.standing == Standing::HalfJoined
     }
@@ -178,6 +192,11 @@ impl Node {
     /// Only a running API can tell that the Node is missing.
     pub(crate) fn is_unregistered(&self, phase: Phase) -> bool {
         phase == Phase::Running && self.object.is_none()
+    }
+
+    /// It stays as it is, and gets back the Node that it has lost.
+    pub(crate) fn is_registering(&self, phase: Phase) -> bool {
+        self.course == Course::Finish && self.is_unregistered(phase)
     }
 
     /// Those of a blank host, if it was not seen.

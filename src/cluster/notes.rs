@@ -1,10 +1,14 @@
 //! What a plan reports and leaves alone.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
+use super::certificate_names::Certificate;
+use super::kubeadm::{Edit, diff, edited, to_yaml};
 use super::node::{Course, Node};
 use super::pool::Pool;
 use super::records::Owed;
+use super::versions::SKEW;
 use super::world::World;
 use crate::balancer::Health;
 
@@ -22,6 +26,10 @@ pub(crate) const MEMBER_MISSING: &str = "lb-member-missing";
 
 fn note(id: Option<&'static str>, host: Option<&str>, text: String) -> Note {
     Note { id, host: host.map(str::to_owned), text }
+}
+
+fn inventory_lines(heading: &str, kubeadm: &Value) -> String {
+    format!("{heading}\n{}", to_yaml(&[&json!({"kubeadm": kubeadm})]).unwrap_or_default().trim_end())
 }
 
 impl World {
@@ -53,6 +61,76 @@ impl World {
                 Some(&node.name),
                 format!("the host of {} is not wiped: it cannot be reached, or has been put to other use", node.name),
             ));
+        }
+        if let Some(etcd) = &self.etcd {
+            notes.extend(etcd.alarms.iter().map(|alarm| note(Some(alarm.fault.cause()), None, alarm.describe(etcd))));
+        }
+        for (node, version) in self.kubelets_ahead() {
+            let text = format!(
+                "the kubelet of {} is {version}, which is newer than the inventory, and is not lowered",
+                node.name
+            );
+            notes.push(note(Some(SKEW), Some(&node.name), text));
+        }
+        for (budget, pod, node) in self.blocking_budgets() {
+            let text = format!(
+                "the disruption budget {budget} allows no eviction now, so the drain of {} would wait for {pod}",
+                node.name
+            );
+            notes.push(note(None, Some(&node.name), text));
+        }
+        for (node, path) in self.keys_left_behind() {
+            let text = format!(
+                "your own encryption key in {path} is not deleted from {}; delete it once you no longer need it",
+                node.name
+            );
+            notes.push(note(None, Some(&node.name), text));
+        }
+        let waiting = super::course::names(self.waiting_for_wipes());
+        notes.extend(waiting.map(|names| {
+            note(None, None, format!("{names} must also be wiped to join again. That is planned once these steps are done, to keep to maxUnavailable"))
+        }));
+        notes.extend(self.settings_notes().into_iter().map(|text| note(None, None, text)));
+        notes
+    }
+
+    /// What others have changed and Keelson keeps, and the defaults that the cluster lacks.
+    fn settings_notes(&self) -> Vec<String> {
+        let unknown = self.api.as_ref().and_then(|api| api.unknown_settings.as_ref());
+        let mut notes = Vec::from_iter(unknown.map(|error| format!("{error}, so no setting is changed")));
+        let kept = &self.comparison.kept;
+        if !kept.is_empty() {
+            let written = self.api.as_ref().map(|api| api.recorded.settings.documents()).unwrap_or_default();
+            let mut lines = diff(&written, &edited(&written, kept));
+            let overrides: Vec<Edit> = kept.iter().filter_map(Edit::as_override).map(|edit| edit.hidden()).collect();
+            lines.extend(
+                (!overrides.is_empty())
+                    .then(|| inventory_lines("To put them in the inventory:", &edited(&json!({}), &overrides))),
+            );
+            notes.push(format!(
+                "these edits to kubeadm's ConfigMaps were not made by Keelson, and are kept:\n{}",
+                lines.join("\n")
+            ));
+        }
+        for certificate in Certificate::ALL {
+            let added =
+                |node: &Node| if node.is_usable() && !node.absent { certificate.added(self, node) } else { Vec::new() };
+            let Some(hosts) = super::course::names(self.control_plane().filter(|node| !added(node).is_empty())) else {
+                continue;
+            };
+            let names = Vec::from_iter(self.control_plane().flat_map(added).collect::<std::collections::BTreeSet<_>>());
+            let lines =
+                inventory_lines("To give every node these names:", &json!({"cluster": certificate.config(&names)}));
+            notes.push(format!(
+                "{} on {hosts} has names that Keelson did not put there, and keeps them. {lines}",
+                certificate.file()
+            ));
+        }
+        for default in &self.comparison.lacking {
+            let when =
+                if default.safe_to_add { "That comes with the next rollout. To have it now:" } else { "To have it:" };
+            let lines = inventory_lines(when, &edited(&json!({}), &default.missing_from(&self.desired)));
+            notes.push(format!("a new cluster would have {}. {lines}", default.gain));
         }
         notes
     }

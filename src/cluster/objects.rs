@@ -11,7 +11,8 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::api::{Api, text};
-use super::kubeadm::Recorded;
+use super::drain::Workloads;
+use super::kubeadm::{ConfigMaps, Edit, Recorded};
 use super::{token, wait};
 use crate::engine::StepContext;
 use crate::error::{Error, Result};
@@ -70,9 +71,19 @@ impl NodeObject {
         self.labels.contains_key(CONTROL_PLANE_ROLE)
     }
 
+    /// A kubelet is keeping it up to date. A kubelet adds its own labels only when it starts.
+    pub(crate) fn is_tended(&self) -> bool {
+        !self.lost && self.labels.contains_key("kubernetes.io/hostname")
+    }
+
     pub(crate) fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint["key"] == key)
     }
+}
+
+/// The Node as it is now.
+pub(crate) async fn read_node(api: &Api, name: &str) -> Result<Option<NodeObject>> {
+    Ok(api.get(&node_path(name)).await?.as_ref().map(NodeObject::parse))
 }
 
 pub(crate) type Nodes = BTreeMap<String, NodeObject>;
@@ -86,6 +97,12 @@ pub(crate) async fn list_nodes(api: &Api) -> Result<(Nodes, String)> {
 pub(crate) struct ApiFacts {
     pub(crate) nodes: Nodes,
     pub(crate) recorded: Recorded,
+    pub(crate) config_maps: ConfigMaps,
+    /// What others have changed in `config_maps`.
+    pub(crate) edits: Vec<Edit>,
+    /// Why those edits cannot be told.
+    pub(crate) unknown_settings: Option<Error>,
+    pub(crate) workloads: Workloads,
     /// CoreDNS is deployed, and has no pod that is available.
     pub(crate) dns_down: bool,
     /// The Secrets of join tokens that a run left behind.
@@ -100,11 +117,12 @@ impl ApiFacts {
     pub(crate) async fn gather(api: &Api, port: u16) -> Result<Self> {
         // One after another, they share a connection.
         let (nodes, _) = list_nodes(api).await?;
-        let recorded = Recorded::read(api, port).await?;
+        let config_maps = ConfigMaps::read(api).await?;
+        let recorded = Recorded::read(api, &config_maps, port).await?;
         let dns = api.get(CORE_DNS).await?;
         let dns_down =
             dns.is_some_and(|dns| dns["spec"]["replicas"] != 0 && dns["status"]["availableReplicas"].is_null());
-        Ok(Self { nodes, recorded, dns_down, tokens: token::leftovers(api).await?, ..Self::default() })
+        Ok(Self { nodes, recorded, config_maps, dns_down, tokens: token::leftovers(api).await?, ..Self::default() })
     }
 }
 

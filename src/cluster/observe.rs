@@ -1,6 +1,7 @@
 //! Looks at hosts, etcd, the API and the balancers. Nothing here changes anything.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
@@ -12,7 +13,7 @@ use super::node::{Node, Role, Standing};
 use super::objects::{ApiFacts, CONTROL_PLANE_ROLE};
 use super::records::Owed;
 use super::world::{Intent, Phase, Site, World};
-use super::{address, api, classify, endpoint, job};
+use super::{address, api, classify, endpoint, job, wait};
 use crate::balancer::builtin;
 use crate::engine::StepContext;
 use crate::error::{Error, Result};
@@ -20,6 +21,8 @@ use crate::inventory::Driver;
 
 /// Bounds memory and open files. The SSH layer has its own, lower limit on handshakes.
 const HOSTS_AT_ONCE: usize = 256;
+/// An election, a slow disk or a restart is over by then. What stays down for longer will not come back by itself.
+pub(crate) const OUTAGE: Duration = Duration::from_secs(30);
 
 impl World {
     /// Takes every host to be blank.
@@ -37,11 +40,10 @@ impl World {
         Ok(world)
     }
 
-    pub(crate) async fn observe(site: &Site, intent: Intent, step: &StepContext) -> Result<Self> {
-        let mut world = Self::new(site, intent)?;
-        world.look_at_hosts(step, |_| true).await;
-        world.look_at_cluster(step).await?;
-        Ok(world)
+    pub(crate) async fn observed(mut self, step: &StepContext) -> Result<Self> {
+        self.look_at_hosts(step, |_| true).await;
+        self.look_at_cluster(step).await?;
+        Ok(self)
     }
 
     /// Connects to every host at once.
@@ -110,12 +112,15 @@ impl World {
         let holds_data = |node: &Node| node.is_usable() && node.facts().has_etcd_data() && !node.owes(Owed::Init);
         if self.control_plane().any(holds_data) {
             step.waiting("etcd and the API");
-            self.phase = Phase::Dark;
             self.look_at_control_plane().await?;
+            self.wait_out_outage(step).await?;
         }
         classify::standings(self);
         self.keep_hand_edits().await;
+        self.look_for_shared_edits().await;
         self.settle_settings()?;
+        self.look_for_file_edits().await?;
+        self.look_at_workloads().await?;
         step.waiting("the balancer");
         self.look_at_pools().await;
         self.look_at_holds()?;
@@ -128,7 +133,31 @@ impl World {
         Ok(())
     }
 
+    /// Once the cluster has been seen down, its nodes come back one by one, so all of them are waited for.
+    async fn wait_out_outage(&mut self, step: &StepContext) -> Result<()> {
+        let may_start = |node: &Node| {
+            let facts = node.facts();
+            node.is_usable()
+                && facts.has_etcd_data()
+                && (facts.runs("kubelet.service") || facts.has_process("kube-apiserver"))
+        };
+        let (start, mut was_down) = (tokio::time::Instant::now(), false);
+        while self.plans_changes && self.has_credentials() && start.elapsed() < OUTAGE {
+            let lagging =
+                self.control_plane().any(|node| may_start(node) && (!node.api_ready || self.phase == Phase::Dark));
+            was_down |= self.phase == Phase::Dark;
+            if !(was_down && lagging) {
+                break;
+            }
+            step.waiting("the control plane, which may come back by itself");
+            tokio::time::sleep(wait::LONGEST_PAUSE).await;
+            self.look_at_control_plane().await?;
+        }
+        Ok(())
+    }
+
     async fn look_at_control_plane(&mut self) -> Result<()> {
+        (self.phase, self.etcd, self.api) = (Phase::Dark, None, None);
         if !self.has_credentials() {
             return Ok(());
         }
@@ -138,16 +167,20 @@ impl World {
         let this = &*self;
         let looks = join_all(holders.iter().map(|index| async move {
             let node = &this.nodes[*index];
-            let ready = async { api::ready(&this.api_server(node).await?).await };
+            let ready = async {
+                let server = this.api_server(node).await?;
+                api::ready(&server).await?;
+                api::version(&server).await
+            };
             let members = async { this.etcd_on(node).await?.list(false).await };
             let (ready, members) = tokio::join!(ready, members);
-            (ready.is_ok(), members.ok())
+            (ready.ok(), members.ok())
         }))
         .await;
 
         let mut views: Vec<(usize, Membership)> = Vec::new();
-        for (index, (ready, members)) in holders.into_iter().zip(looks) {
-            self.nodes[index].api_ready = ready;
+        for (index, (version, members)) in holders.into_iter().zip(looks) {
+            (self.nodes[index].api_ready, self.nodes[index].server_version) = (version.is_some(), version);
             views.extend(members.map(|members| (index, members)));
         }
         if views.iter().any(|(_, view)| view.cluster_id != views[0].1.cluster_id) {
@@ -174,20 +207,14 @@ impl World {
         Ok(())
     }
 
-    fn settle_settings(&mut self) -> Result<()> {
+    pub(super) fn settle_settings(&mut self) -> Result<()> {
         let mut takes_workloads = !self.nodes.iter().any(|node| node.role == Role::Worker && !node.absent);
         if let Some(api) = &self.api {
-            self.current = api.recorded.settings.clone();
-            if let Some(version) = &self.inventory.kubernetes {
-                self.desired = Settings::desired(&self.inventory, version, api.recorded.adopted.as_ref())?;
-                self.desired.keep_key_type(&self.inventory, &self.current);
-            }
             takes_workloads =
                 api.nodes.values().any(|node| node.is_control_plane() && !node.has_taint(CONTROL_PLANE_ROLE));
         }
         self.control_plane_takes_workloads = self.inventory.schedule_on_control_plane.unwrap_or(takes_workloads);
-        self.settle_encryption();
-        Ok(())
+        self.compare_settings()
     }
 
     pub(crate) async fn look_at_pools(&mut self) {

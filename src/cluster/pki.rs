@@ -2,6 +2,7 @@
 //! the CA's hash before anything else is written to them.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -11,6 +12,7 @@ use rsa::pkcs8::{EncodePrivateKey, LineEnding};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use x509_parser::certificate::X509Certificate;
+use x509_parser::extensions::GeneralName;
 
 use super::layout::PKI;
 use crate::error::{Error, OrFail, Result};
@@ -155,6 +157,25 @@ pub(crate) fn ca_hash(pem: &str) -> Result<String> {
 
 pub(crate) fn expiry(pem: &[u8]) -> Option<Timestamp> {
     inspect(pem, not_after)?
+}
+
+/// The DNS names and addresses that a certificate is for.
+pub(crate) fn names(pem: &str) -> Option<Vec<String>> {
+    inspect(pem.as_bytes(), alternative_names)
+}
+
+pub(crate) fn alternative_names(certificate: &X509Certificate) -> Vec<String> {
+    let name = |name: &GeneralName| match *name {
+        GeneralName::DNSName(name) => Some(name.to_owned()),
+        GeneralName::IPAddress(bytes) => {
+            let address =
+                <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+            address.ok().map(|address| address.to_string())
+        }
+        _ => None,
+    };
+    let extension = certificate.subject_alternative_name().ok().flatten();
+    extension.into_iter().flat_map(|it| &it.value.general_names).filter_map(name).collect()
 }
 
 pub(crate) fn not_after(certificate: &X509Certificate) -> Option<Timestamp> {

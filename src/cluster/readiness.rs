@@ -87,5 +87,5 @@ async fn ask(stream: Stream, identity: Identity) -> Result<Answer> {
     let response = sender.send_request(request.or_fail("cannot build a request")?).await;
     let (head, body) = response.or_fail("/readyz")?.into_parts();
     let body = Limited::new(body, LONGEST_ANSWER).collect().await.map(|body| body.to_bytes());
-    Ok(Answer { status: head.status, body: body.unwrap_or_default() })
+    Ok(Answer { status: head.status, body: body.unwrap_or_default(), retry_after: None })
 }

@@ -22,6 +22,9 @@ pub(crate) struct Mark {
     pub(crate) cluster: String,
     pub(crate) ca_hash: String,
     pub(crate) node: String,
+    /// Tells this cluster from an earlier one on the same hosts, even with the same name and CA. Not every cluster has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
 }
 
 impl Mark {
@@ -58,6 +61,9 @@ pub(crate) enum Owed {
 }
 
 impl Owed {
+    /// The item of a `Join` that only stands for a new Node, on a host that had joined before.
+    pub(crate) const REGISTERING: &str = "register";
+
     const ALL: [Self; 9] = [
         Self::Init,
         Self::Join,
@@ -125,14 +131,14 @@ pub(crate) enum Part {
 }
 
 impl Part {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::ControlPlane => "control-plane",
             Self::Kubelet => "kubelet",
         }
     }
 
-    fn files(self) -> &'static [&'static str] {
+    pub(crate) fn files(self) -> &'static [&'static str] {
         match self {
             Self::ControlPlane => &[
                 "/etc/kubernetes/manifests/etcd.yaml",

@@ -5,9 +5,11 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use super::alarms::Alarm;
+use super::drain::Workloads;
 use super::etcd::{Member, Membership};
 use super::host::HostFacts;
-use super::kubeadm::{self, Recorded, Settings};
+use super::kubeadm::{self, Edit, Recorded, Settings};
 use super::node::{Node, Role};
 use super::objects::{ApiFacts, CONTROL_PLANE_ROLE, NodeObject, Nodes};
 use super::records::{self, Applied, Mark, Owed, Part};
@@ -38,7 +40,7 @@ pub(crate) static OTHER_CA: LazyLock<String> = LazyLock::new(|| pki::stand_in().
 pub(crate) const PREPARED: &str = include_str!("prepared.txt");
 
 pub(crate) fn mark(cluster: &str, ca: &str, node: &str) -> Option<Mark> {
-    Some(Mark { cluster: cluster.to_owned(), ca_hash: pki::ca_hash(ca).unwrap(), node: node.to_owned() })
+    Some(Mark { cluster: cluster.to_owned(), ca_hash: pki::ca_hash(ca).unwrap(), node: node.to_owned(), id: None })
 }
 
 /// What is on a host. The default is a blank one that answers.
@@ -72,6 +74,7 @@ impl Machine {
         sections.extend(debts.map(|file| (file.path, String::from_utf8(file.content).unwrap())));
         if self.traces.contains(&"kubelet") {
             sections.push(("kubelet-certificate".to_owned(), OWN_CA.clone()));
+            sections.push(("checksums".to_owned(), format!("0  {}", layout::KUBELET_CONFIG)));
         }
         sections.extend(self.files.clone());
         let text: String = sections.iter().map(|(name, text)| format!("\x1e{name}\n{text}\n")).collect();
@@ -89,14 +92,28 @@ pub(crate) struct Scene {
     pub(crate) objects: Nodes,
     /// The names of the nodes that the balancer has disabled.
     pub(crate) drained: Vec<&'static str>,
-    built_with: Settings,
+    pub(crate) built_with: Settings,
+    /// In place of the record that this version would have written.
+    pub(crate) record: Option<Recorded>,
+    base: Settings,
+    /// To kubeadm's ConfigMaps.
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) alarms: Vec<Alarm>,
+    pub(crate) workloads: Workloads,
 }
 
 impl Scene {
     pub(crate) fn blank(control_plane: usize, workers: usize) -> Self {
         let inventory = inventory(control_plane, workers);
+        let version = inventory.kubernetes.as_ref().unwrap();
+        let base = Settings::for_new_cluster(&inventory, version).unwrap();
         Self {
-            built_with: Settings::desired(&inventory, inventory.kubernetes.as_ref().unwrap(), None).unwrap(),
+            built_with: base.with_inventory(&inventory, version),
+            record: None,
+            base,
+            edits: Vec::new(),
+            alarms: Vec::new(),
+            workloads: Workloads::default(),
             inventory,
             intent: Intent::default(),
             machines: BTreeMap::new(),
@@ -167,6 +184,7 @@ impl Scene {
                 address: Some(address),
                 learner: false,
                 alive: true,
+                healthy: true,
             });
         }
         let object = NodeObject {
@@ -184,7 +202,10 @@ impl Scene {
     pub(crate) fn stop(&mut self, name: &str) {
         let host = self.host(name);
         (host.api_ready, host.units) = (false, Vec::new());
-        self.members.iter_mut().filter(|member| member.name == name).for_each(|member| member.alive = false);
+        self.members
+            .iter_mut()
+            .filter(|member| member.name == name)
+            .for_each(|member| (member.alive, member.healthy) = (false, false));
         if let Some(object) = self.objects.get_mut(name) {
             (object.ready, object.lost) = (false, true);
         }
@@ -241,6 +262,7 @@ impl Scene {
             let parts: BTreeMap<_, _> = self.parts(&world, node).filter(|_| machine(node).recorded).collect();
             world.nodes[index].seen.iter_mut().for_each(|facts| facts.records.applied.clone_from(&parts));
         }
+        world.settle_settings().unwrap();
         self.show_balancer(&mut world);
         world
     }
@@ -253,11 +275,19 @@ impl Scene {
         let voters = || self.members.iter().filter(|member| !member.learner);
         let alive = voters().filter(|member| member.alive).count();
         let quorum = alive > voters().count() / 2;
-        world.etcd = (alive > 0).then(|| Membership { cluster_id: 1, members: self.members.clone(), quorum });
+        world.etcd = (alive > 0).then(|| Membership {
+            cluster_id: 1,
+            members: self.members.clone(),
+            quorum,
+            alarms: self.alarms.clone(),
+        });
         world.phase = Phase::Dark;
         if quorum && world.control_plane().any(|node| node.api_ready) {
-            let recorded = Recorded { settings: self.built_with.clone(), adopted: None, saved: true };
-            world.api = Some(ApiFacts { nodes: self.objects.clone(), recorded, ..ApiFacts::default() });
+            let recorded = Recorded { settings: self.built_with.clone(), base: Some(self.base.clone()), saved: true };
+            let (recorded, edits, workloads) =
+                (self.record.clone().unwrap_or(recorded), self.edits.clone(), self.workloads.clone());
+            world.api =
+                Some(ApiFacts { nodes: self.objects.clone(), recorded, edits, workloads, ..ApiFacts::default() });
             (world.phase, world.current) = (Phase::Running, self.built_with.clone());
         }
     }

@@ -8,7 +8,7 @@ use crate::engine::StepContext;
 use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// The answer of a condition that does not hold yet.
 pub(crate) fn not_yet<T>(seen: impl std::fmt::Display) -> Result<T> {

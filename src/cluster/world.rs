@@ -11,6 +11,7 @@ use super::kubeadm::Settings;
 use super::node::{Course, Node, Role, Standing};
 use super::objects::ApiFacts;
 use super::pool::Pool;
+use super::shared_settings::Comparison;
 use crate::artifacts::Store;
 use crate::balancer::Target;
 use crate::error::{Error, Result};
@@ -53,11 +54,15 @@ pub(crate) struct World {
     pub(crate) errand: super::errand::Errand,
     /// Nothing was dialled, and every host is taken to be blank.
     pub(crate) offline: bool,
+    /// Nodes may be restarted or drained on what is seen. So an outage counts only once it has lasted, and pods are listed.
+    pub(crate) plans_changes: bool,
     pub(crate) nodes: Vec<Node>,
     pub(crate) pools: Vec<Pool>,
     pub(crate) phase: Phase,
     /// The hash of the cluster's CA, if a host holds it.
     pub(crate) ca_hash: Option<String>,
+    /// As in the hosts' marks, or a new one if no host has a mark.
+    pub(crate) cluster_id: Option<String>,
     pub(crate) etcd: Option<Membership>,
     pub(crate) api: Option<ApiFacts>,
     /// Why hosts' etcd clusters, or the endpoint, cannot be squared with the inventory.
@@ -65,6 +70,7 @@ pub(crate) struct World {
     /// The shared settings as the inventory has them, and as the cluster does.
     pub(crate) desired: Settings,
     pub(crate) current: Settings,
+    pub(crate) comparison: Comparison,
     pub(crate) control_plane_takes_workloads: bool,
     pub(crate) encryption: super::encryption::Encryption,
     pub(super) access: Sealed<Access>,
@@ -76,7 +82,9 @@ pub(crate) struct World {
 pub(super) struct Totals {
     pub(super) entering: usize,
     pub(super) leaving: usize,
+    pub(super) registering: usize,
     pub(super) by_name: BTreeMap<String, usize>,
+    pub(super) drains: std::sync::OnceLock<super::drain::Drains>,
     pub(super) routes: std::sync::OnceLock<super::bridge::Routes>,
 }
 
@@ -85,7 +93,9 @@ impl World {
     pub(crate) fn new(site: &Site, intent: Intent) -> Result<Self> {
         let nodes = Node::all(&site.inventory, &site.dialer);
         let desired = match &site.inventory.kubernetes {
-            Some(version) => Settings::desired(&site.inventory, version, None)?,
+            Some(version) => {
+                Settings::for_new_cluster(&site.inventory, version)?.with_inventory(&site.inventory, version)
+            }
             None => Settings::default(),
         };
         let by_name = nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), index)).collect();
@@ -96,6 +106,9 @@ impl World {
             artifacts: Sealed::new(Store::new(&site.inventory.provision)),
             errand: Default::default(),
             offline: false,
+            plans_changes: false,
+            cluster_id: None,
+            comparison: Comparison::default(),
             pools: Pool::all(site, &nodes)?,
             nodes,
             phase: Phase::Fresh,
@@ -146,6 +159,10 @@ impl World {
 
     pub(crate) fn any_leaving(&self) -> bool {
         self.totals.leaving > 0
+    }
+
+    pub(crate) fn any_registering(&self) -> bool {
+        self.totals.registering > 0
     }
 
     pub(crate) fn port(&self) -> u16 {

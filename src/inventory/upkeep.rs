@@ -20,7 +20,7 @@ pub(crate) struct Upkeep {
     /// When `apply` renews the control plane's certificates.
     #[serde(default)]
     pub(crate) certificates: Certificates,
-    /// How many workers an upgrade or a change of kubelet settings takes at once.
+    /// How many workers an upgrade, a change of kubelet settings or a wipe takes at once.
     #[serde(default = "one")]
     #[schemars(range(min = 1))]
     pub(crate) max_unavailable: u16,

@@ -101,6 +101,10 @@ pub(crate) fn complete<'a>(plan: Plan, world: &'a World, step: &'a StepContext) 
         }
         artifacts::lacking("the cluster cannot be completed", lacking)?;
         let playbook = Joined::new(playbook, &world.inventory)?.look(world, step).await?;
-        Plan::new(&playbook, world)
+        let plan = Plan::new(&playbook, world)?;
+        if !plan.is_empty() {
+            world.admit_writes()?;
+        }
+        Ok(plan)
     })
 }

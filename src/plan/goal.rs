@@ -42,6 +42,8 @@ impl Goal {
 
     /// Comes before the observation.
     pub(crate) fn narrow(&self, world: &mut World) -> Result<()> {
+        world.plans_changes =
+            matches!(self, Self::Apply | Self::Renew(_)) || matches!(self, Self::Reset(it) if !it.is_whole());
         if let Self::Reset(reset) = self { reset.narrow(world) } else { Ok(()) }
     }
 
@@ -66,15 +68,21 @@ impl Goal {
             }
             Self::Reset(reset) => Playbook::parse(if reset.decide(world)? { &RESET_NODES } else { &RESET }),
         };
-        let mut plan = Plan::new(&playbook?, world)?;
-        plan.limits.holders.insert("workers".to_owned(), world.inventory.upkeep.max_unavailable.into());
+        let plan = Plan::new(&playbook?, world)?;
+        if world.plans_changes && !plan.is_empty() {
+            world.admit_writes()?;
+        }
         Ok(plan)
     }
 
     /// What is left once this world's plan has run. Some things can be planned only when the API answers.
     pub(crate) fn then(&self, world: &World) -> Option<Self> {
         let again = match self {
-            Self::Apply => world.phase == Phase::Dark || world.encryption.is_halfway(),
+            Self::Apply => {
+                world.phase == Phase::Dark
+                    || world.encryption.is_halfway()
+                    || world.waiting_for_wipes().next().is_some()
+            }
             // The last look finds nothing to do, and gets the operator the new credentials.
             Self::Renew(_) => {
                 world.phase == Phase::Dark || world.control_plane().any(|node| node.control_plane_update.is_some())

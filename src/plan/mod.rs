@@ -119,7 +119,10 @@ impl Plan {
             }
             done.insert(&entry.id, on_host);
         }
-        let limits = Limits { hosts: HOSTS_AT_ONCE, holders: playbook.limits.clone() };
+        let mut limits = Limits { hosts: HOSTS_AT_ONCE, holders: playbook.limits.clone() };
+        limits
+            .holders
+            .extend(["workers", "wipes"].map(|name| (name.to_owned(), world.inventory.upkeep.max_unavailable.into())));
         Ok(Self { graph: Graph::new(steps)?, work, limits })
     }
 

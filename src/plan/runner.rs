@@ -6,7 +6,7 @@ use super::Plan;
 use crate::actions::Run;
 use crate::diagnose::failure::Failures;
 use crate::engine::{self, Outcome, StepContext};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Symptom};
 
 pub(crate) struct Runner {
     pub(crate) plan: Plan,
@@ -22,6 +22,9 @@ impl engine::Runner for Runner {
     }
 
     async fn explain(&self, index: usize, error: Error, tail: &[String]) -> Error {
+        if error.shows(Symptom::Outdated) || error.shows(Symptom::Interrupted) {
+            return error;
+        }
         self.failures.explain(&self.run, &self.run.nodes[self.plan.work[index].node], error, tail).await
     }
 }

@@ -8,3 +8,5 @@ for manifest in /etc/kubernetes/manifests /var/lib/keelson/parked; do
     sed -n "s/^ *- [\"']\?--encryption-provider-config=\([^\"']*\).*/\1/p" $manifest/kube-apiserver.yaml
   fi
 done
+# The records of the steps that run once for the whole cluster.
+grep -ls '"cluster":"' /var/lib/keelson/steps/*.json || true

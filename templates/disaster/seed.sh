@@ -9,5 +9,5 @@ mv "$1/data/member" "$2/member.new"
 sync -f "$2"
 mv "$2"/member{.new,}
 rm -r "$1"
-# For start.sh, which follows: no rollback, no renewal and no new kubeconfig, but perhaps a Node to register.
-set -- '' '' '' yes
+# For start.sh, which follows: no rollback, no renewal, no new kubeconfig and no restart.
+set -- '' '' '' ''

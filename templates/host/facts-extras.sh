@@ -12,4 +12,6 @@ if [[ $role == control-plane ]]; then
       echo "${BASH_REMATCH[1]:-}"
     fi
   done
+  section encryption-checksum
+  if [[ -f ${BASH_REMATCH[1]:-} ]]; then sha256sum "${BASH_REMATCH[1]}"; fi
 fi

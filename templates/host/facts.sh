@@ -50,6 +50,29 @@ any $kube/*kubelet.conf && echo kubelet
 for folder in "$etcd_data" "${etcd_folders[@]}"; do any "$folder"/member/* && echo etcd-data; done
 [[ -e $kube/ssl || -e /etc/etcd.env || -e $kube/kubelet.env ]] && echo kubespray
 any /run/keelson/* && echo scratch
+# Only a pod from the API has dashes in its id.
+any /var/lib/kubelet/pods/*-* && echo pods
+
+section leftovers
+for file in /var/backups/keelson/*-before-*.tar{,.new} /var/lib/keelson/restore $kube/keelson/{en,de}cryption.yaml{,.*} $kube/tmp/* "$etcd_data"/member.new; do
+  if [[ -e $file ]]; then echo "$file"; fi
+done
+
+section pod-images
+for manifest in {$kube/manifests,/var/lib/keelson/parked}/{etcd,kube-{apiserver,controller-manager,scheduler}}.y[a]ml; do
+  pod=${manifest##*/}
+  while read -r line; do
+    if [[ ${line#- } == 'image: '* ]]; then echo "${pod%.yaml} ${line#*image: }"; fi
+  done <"$manifest"
+done
+
+# A workload's own etcd or API server is not on the host's network.
+section processes
+if ((${#etcd_folders[@]})); then
+  grep -sHxE 'etcd|kube-(apiserver|controller|scheduler)' /proc/[0-9]*/comm | while IFS=: read -r process name; do
+    if [[ ${process%comm}ns/net -ef /proc/self/ns/net ]]; then echo "$name"; fi
+  done
+fi
 
 section units
 for unit in /run/systemd/units/invocation:{keelson-*,kubelet.*,containerd.*}; do
@@ -58,8 +81,8 @@ done
 
 section checksums
 files=()
-for file in $kube/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml /var/lib/kubelet/{config.yaml,kubeadm-flags.env} \
-  /etc/keelson/{issued.yaml,network/*} /etc/keelson/redirect/* /etc/cni/net.d/*keelson* /etc/systemd/system/keelson-*.* /etc/keelson-readyz.sh; do
+for file in {$kube/manifests,/var/lib/keelson/{parked,previous/manifests}}/{etcd,kube-{apiserver,controller-manager,scheduler}}.yaml \
+  /var/lib/kubelet/{config.yaml,kubeadm-flags.env} $kube/pki/{apiserver,etcd/server,etcd/peer}.crt /etc/keelson/{issued.yaml,network/*} /etc/keelson/redirect/* /etc/cni/net.d/*keelson* /etc/systemd/system/keelson-*.* /etc/keelson-readyz.sh; do
   if [[ -f $file ]]; then files+=("$file"); fi
 done
 ((${#files[@]} == 0)) || sha256sum "${files[@]}"
@@ -72,6 +95,7 @@ section kubelet-certificate
 if [[ -f /var/lib/kubelet/pki/kubelet-client-current.pem ]]; then sed '/END CERTIFICATE/q' /var/lib/kubelet/pki/kubelet-client-current.pem; fi
 if [[ $role == control-plane ]]; then
   show $kube/{admin.conf,pki/{apiserver*.crt,apiserver-etcd-client.key,front-proxy-client.crt,etcd/*.crt}}
+  show /var/lib/keelson/previous/pki/{apiserver,etcd/server,etcd/peer}.crt
   section client-certificates
   grep -s client-certificate-data: $kube/{admin,controller-manager,scheduler}.conf
 fi

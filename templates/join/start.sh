@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
-# start ROLLBACK RENEW REISSUE REGISTER EDITED...: brings up a control-plane node that has etcd's data, and wipes
+# start ROLLBACK RENEW REISSUE RESTART EDITED...: brings up a control-plane node that has etcd's data, and wipes
 # nothing. It needs no API and no token, because it may be the voter that the quorum lacks.
-rollback=$1 renew=$2 reissue=$3 register=$4 pem=/var/lib/kubelet/pki/kubelet-client-current.pem
+rollback=$1 renew=$2 reissue=$3 restart=$4 pem=/var/lib/kubelet/pki/kubelet-client-current.pem
 
 if [[ $reissue || ! -s $kube/kubelet.conf ]] || { grep -q $pem "$kube"/kubelet.conf && [[ ! -s $pem ]]; }; then
   systemctl stop kubelet
@@ -22,14 +22,16 @@ if [[ $renew ]]; then
 fi
 start_pods
 for edited in "${@:5}"; do
-  mkdir -p /var/lib/keelson/replaced && mv "$edited" /var/lib/keelson/replaced/
+  keep_copies "$edited"
+  rm "$edited"
   stop_pods "$(basename "$edited" .yaml)"
 done
 [[ -s $manifests/etcd.yaml ]] || phase etcd local
 for pod in apiserver controller-manager scheduler; do
   [[ -s $manifests/kube-$pod.yaml ]] || phase control-plane $pod
 done
-refresh_kubelet "$register"
+systemctl reset-failed kubelet || true
+if [[ $restart ]]; then systemctl restart kubelet; else systemctl start kubelet; fi
 
 # As after init: the kubelet trades the certificate in its kubeconfig for one that it renews itself.
 if grep -q client-certificate-data "$kube"/kubelet.conf; then

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # control-plane STAGED RECONFIGURE RENEW ETCD: brings up a node whose API server has been stopped.
-PATH=$1:$PATH
+PATH=${1:+$1:}$PATH
 reconfigure=$2 renew=$3 etcd=$4
 
 if [[ $reconfigure && $etcd ]]; then
@@ -11,6 +11,8 @@ if [[ $reconfigure && $etcd ]]; then
     exit 1
   fi
 fi
+# At once, while the check that the quorum can spare it still holds.
+[[ ! $etcd ]] || stop_pods etcd
 if [[ $reconfigure ]]; then
   # A certificate's names are fixed when it is made.
   rm -f "$kube"/pki/apiserver.{crt,key}
@@ -22,7 +24,6 @@ if [[ $reconfigure ]]; then
   fi
 fi
 [[ ! $renew ]] || kubeadm certs renew all --config "$config"
-[[ ! $etcd ]] || stop_pods etcd
 if [[ $reconfigure ]]; then
   if [[ $etcd ]]; then
     phase etcd local

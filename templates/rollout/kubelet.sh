@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154
-# kubelet STAGED SERVER HEALTH_PORT: installs the staged binaries, if any, and restarts the kubelet with a new
+# kubelet STAGED SERVER HEALTH_PORT PROGRAMS: installs those programs that are staged, and restarts the kubelet with a new
 # configuration. A kubelet that does not get healthy gets its old files back. SERVER is set on a control-plane node that
 # moves to another minor: it becomes the kubelet's API server, and the control plane is down until the script ends.
-staged=$1 server=$2 port=$3 kept=/var/lib/keelson/previous-kubelet
+staged=$1 server=$2 port=$3 programs=$4 kept=/var/lib/keelson/previous-kubelet
 files=(/var/lib/kubelet/{config.yaml,kubeadm-flags.env} "$kube/kubelet.conf")
 
 # kubeadm takes a CA with no key, as a worker has it, for an external one that is incomplete. So it is not shown it.
@@ -27,6 +27,7 @@ if [[ $server ]]; then
   stop_pods etcd
 fi
 
+keep_copies /var/lib/kubelet/{config.yaml,kubeadm-flags.env}
 if [[ ! -d $kept ]]; then
   rm -rf $kept.new && mkdir -m 700 $kept.new
   for file in "${files[@]}"; do
@@ -35,9 +36,9 @@ if [[ ! -d $kept ]]; then
   mv $kept.new $kept
 fi
 
-for program in kubeadm kubectl kubelet; do
-  [[ -f $staged/$program ]] || continue
-  target=$(readlink -f "$(command -v $program || echo /usr/local/bin/$program)")
+for program in $programs; do
+  [[ $staged && -f $staged/$program ]] || continue
+  target=$(readlink -f "$(command -v "$program" || echo "/usr/local/bin/$program")")
   if [[ $program == kubelet && ! -e $kept$target ]]; then cp -a --parents "$target" $kept; fi
   install "$staged/$program" "$target.new"
   mv "$target.new" "$target"
@@ -54,4 +55,4 @@ if ! { configure && healthy; }; then
   echo "the kubelet did not get healthy, and has its previous files again"
   exit 1
 fi
-rm -rf $kept "$staged"
+rm -rf $kept ${staged:+"$staged"}

@@ -42,7 +42,7 @@ stop_pods() {
   systemctl try-restart kubelet
   for signal in TERM KILL; do
     for pid in $(for pod; do pids "$pod"; done); do kill -s $signal "$pid" 2>/dev/null || true; done
-    if ended 20 "$@"; then return 0; fi
+    if ended 30 "$@"; then return 0; fi
   done
   echo "one of these has not stopped: $*" && exit 1
 }
@@ -55,18 +55,18 @@ start_pods() {
   rm -rf $parked
 }
 
-# refresh_kubelet REGISTER: a kubelet registers its Node only when it starts, and may have backed off from a pod for
-# five minutes. One that has just started with its present files, as after a boot, is busy starting pods, and a restart
-# would cut that short. A start in the future means that the clock was set back, so its age is unknown.
-refresh_kubelet() {
-  local fresh=(-newermt '30 seconds ago' ! -newermt now -newer /etc/kubernetes/kubelet.conf -newer /var/lib/kubelet/config.yaml -newer /var/lib/kubelet/kubeadm-flags.env)
-  if [[ ! $1 ]] && systemctl --quiet is-active kubelet && [[ $(find /run/systemd/units/invocation:kubelet.service "${fresh[@]}" 2>/dev/null) ]]; then return 0; fi
-  systemctl reset-failed kubelet || true
-  systemctl restart kubelet
+# keep_copies FILE...: someone may have edited them. The copies stay until the host leaves the cluster.
+keep_copies() {
+  local file folder
+  folder=/var/lib/keelson/replaced/$(date -u +%Y%m%dT%H%M%SZ)
+  for file; do
+    if [[ -f $file ]]; then install -dm700 "${folder%/*}" "$folder" && cp -a --backup=numbered "$file" "$folder/" && sync -f "$folder"; fi
+  done
 }
 
 # Only once: after an interruption, the first copy is the one that worked.
 keep_previous() {
+  keep_copies $manifests/{etcd,kube-{apiserver,controller-manager,scheduler}}.yaml
   [[ ! -d $previous ]] || return 0
   start_pods
   rm -rf $previous.new
@@ -105,8 +105,9 @@ keep_newer_etcd() {
 restore_previous() {
   [[ -d $previous ]] || { start_pods && return 0; }
   keep_newer_etcd
-  stop_pods "${PODS[@]:1}"
+  keep_copies $manifests/{etcd,kube-{apiserver,controller-manager,scheduler}}.yaml
   cmp -s {$previous/manifests,$manifests}/etcd.yaml || stop_pods etcd
+  stop_pods "${PODS[@]:1}"
   cp -a $previous/pki $previous/*.conf /etc/kubernetes/
   cp -a $previous/manifests/*.yaml $parked/
   start_pods

@@ -4,5 +4,7 @@
 mod rig;
 
 mod bootstrap;
+mod others;
 mod recovery;
 mod replacement;
+mod tutorial;

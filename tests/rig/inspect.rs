@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{CONTROL_PLANE, Lab, NODES, address, eventually, sh, try_sh};
 
 pub const HAPROXY: &str = "/run/haproxy/admin.sock";
-const ETCDCTL: &str = "cd /etc/kubernetes/pki/etcd; etcdctl --cacert ca.crt --cert server.crt --key server.key";
+pub const ETCDCTL: &str = "cd /etc/kubernetes/pki/etcd; etcdctl --cacert ca.crt --cert server.crt --key server.key";
 
 fn same(found: Vec<String>, wanted: &[&str]) -> Result<(), String> {
     let (mut found, mut wanted) = (found, wanted.to_vec());
@@ -30,6 +30,11 @@ pub fn enabled() -> Vec<String> {
     let state = sh("lb", &format!("echo show servers state control-plane | socat - {HAPROXY}"));
     let rows = state.lines().skip(2).map(|line| line.split(' ').collect::<Vec<_>>());
     rows.filter(|row| row[6] == "0").map(|row| row[3].to_owned()).collect()
+}
+
+/// They differ once one of the programs, which is a pattern, has restarted.
+pub fn pids(hosts: &[&str], programs: &str) -> Vec<String> {
+    hosts.iter().map(|host| sh(host, &format!("pgrep -x '{programs}'"))).collect()
 }
 
 impl Lab {

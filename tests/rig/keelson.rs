@@ -149,6 +149,15 @@ impl Ended {
         self.steps("step-started").iter().any(|id| id.starts_with(step))
     }
 
+    /// The details of a step in a plan, which must be marked as destructive.
+    #[track_caller]
+    pub fn destroys(&self, id: &str) -> String {
+        let step = self.json()["steps"].as_array().unwrap().iter().find(|step| step["id"] == id).cloned();
+        let step = step.unwrap_or_else(|| panic!("{id} is not in {:?}", self.planned()));
+        assert_eq!(step["destructive"], true, "{step}");
+        step["details"].to_string()
+    }
+
     /// The ids of the steps in a plan.
     pub fn planned(&self) -> Vec<String> {
         self.json()["steps"].as_array().unwrap().iter().map(|step| step["id"].as_str().unwrap().to_owned()).collect()

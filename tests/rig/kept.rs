@@ -1,4 +1,5 @@
-//! Requests on one kept-alive connection. curl would hide a failure there, by sending the request again.
+//! Requests on one kept-alive connection, sent again only where client-go does so: after a GOAWAY that did not cover
+//! the request, after Retry-After, and for a read whose connection broke.
 
 use std::error::Error;
 use std::process::Stdio;
@@ -58,23 +59,35 @@ fn head(body: Option<&str>) -> http::request::Builder {
     request.header("content-type", "application/json")
 }
 
+/// The status, and the pause that the server asks for before another try.
+type Answer = (u16, Option<Duration>);
+
+/// client-go's limit.
+const RETRIES: usize = 10;
+
+fn answer<T>(response: &http::Response<T>) -> Answer {
+    let status = response.status();
+    let pause = response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+    (status.as_u16(), pause.filter(|_| status == 429 || status.is_server_error()).map(Duration::from_secs))
+}
+
 /// `None` if the server had closed the connection, so that nothing was sent.
-async fn send_one(sender: &mut http1::SendRequest<Full<Bytes>>, body: Option<&str>) -> hyper::Result<Option<u16>> {
+async fn send_one(sender: &mut http1::SendRequest<Full<Bytes>>, body: Option<&str>) -> hyper::Result<Option<Answer>> {
     let request = head(body).header("host", ENDPOINT).body(body.unwrap_or_default().to_owned().into()).unwrap();
     if sender.ready().await.is_err() {
         return Ok(None);
     }
     match sender.try_send_request(request).await {
         Ok(response) => {
-            let status = response.status().as_u16();
-            response.collect().await.map(|_| Some(status))
+            let answer = answer(&response);
+            response.collect().await.map(|_| Some(answer))
         }
         Err(mut error) => error.take_message().map(|_| None).ok_or_else(|| error.into_error()),
     }
 }
 
 /// `None` if the server's GOAWAY says that it has not seen the request.
-async fn send_two(sender: h2::client::SendRequest<Bytes>, body: Option<&str>) -> Result<Option<u16>, h2::Error> {
+async fn send_two(sender: h2::client::SendRequest<Bytes>, body: Option<&str>) -> Result<Option<Answer>, h2::Error> {
     let exchange = async {
         let request = head(body).body(()).unwrap();
         let (response, mut stream) = sender.ready().await?.send_request(request, body.is_none())?;
@@ -82,7 +95,7 @@ async fn send_two(sender: h2::client::SendRequest<Bytes>, body: Option<&str>) ->
             // If this fails, the response says why.
             let _ = stream.send_data(body.to_owned().into(), true);
         }
-        Ok::<_, h2::Error>(response.await?.status().as_u16())
+        Ok::<_, h2::Error>(answer(&response.await?))
     };
     match exchange.await {
         Err(error) if error.is_go_away() && error.is_remote() && error.reason() == Some(h2::Reason::NO_ERROR) => {
@@ -104,19 +117,27 @@ pub async fn run(protocol: &str, label: Option<String>, stop: Receiver<()>) -> S
         pace.tick().await;
         let start = Instant::now();
         let request = async {
+            let mut retries = 0..RETRIES;
             loop {
                 let mut connection = match kept.take() {
                     Some(connection) => connection,
                     None => connect(&tls).await?,
                 };
-                let answer = match &mut connection {
-                    Connection::One(sender) => send_one(sender, body.as_deref()).await?,
-                    Connection::Two(sender) => send_two(sender.clone(), body.as_deref()).await?,
+                let answer: Result<_, Box<dyn Error>> = match &mut connection {
+                    Connection::One(sender) => send_one(sender, body.as_deref()).await.map_err(Into::into),
+                    Connection::Two(sender) => send_two(sender.clone(), body.as_deref()).await.map_err(Into::into),
                 };
-                if let Some(status) = answer {
-                    kept = Some(connection);
-                    return Ok::<_, Box<dyn Error>>(status);
-                }
+                let pause = match answer {
+                    Ok(None) => continue,
+                    Ok(Some((status, pause))) => {
+                        kept = Some(connection);
+                        let Some(pause) = pause.filter(|_| retries.next().is_some()) else { return Ok(status) };
+                        pause
+                    }
+                    Err(_) if body.is_none() && retries.next().is_some() => Duration::from_secs(1),
+                    Err(error) => return Err(error),
+                };
+                tokio::time::sleep(pause).await;
             }
         };
         let result = tokio::time::timeout(Duration::from_secs(30), request).await.unwrap_or_else(|it| Err(it.into()));

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 #[allow(unused_imports, reason = "each test binary uses a part")]
 pub use self::{
-    inspect::{HAPROXY, enabled},
+    inspect::{ETCDCTL, HAPROXY, enabled, pids},
     keelson::{Ended, Point, Running},
 };
 
@@ -30,6 +30,9 @@ pub struct Lab {
     pub folder: PathBuf,
     _turn: File,
 }
+
+/// A name, and what is done to a healthy cluster and checked.
+pub type Recipe = (&'static str, fn(&Lab));
 
 /// KEELSON names another build to test, by its absolute path.
 pub fn program() -> String {
@@ -96,6 +99,17 @@ impl Lab {
         let lab = Self::up(options);
         lab.run("apply --yes").exits(0);
         lab
+    }
+
+    /// Runs the recipes one after another on this cluster. KEELSON_RECIPE names one to run alone.
+    pub fn follow(&self, recipes: &[Recipe]) {
+        let only = std::env::var("KEELSON_RECIPE").ok();
+        let chosen = Vec::from_iter(recipes.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)));
+        assert!(!chosen.is_empty(), "this test has no recipe called {only:?}");
+        for (name, recipe) in chosen {
+            println!("recipe: {name}");
+            recipe(self);
+        }
     }
 
     /// Starts blank hosts, in place of any that have these names.

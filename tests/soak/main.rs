@@ -12,3 +12,4 @@ mod faults;
 mod hosts;
 mod steering;
 mod table;
+mod trust;

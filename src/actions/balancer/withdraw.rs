@@ -76,7 +76,7 @@ impl Action for Withdraw {
                     wait::not_yet("the last healthy member is never drained")
                 }
             });
-            if !enabled.await? {
+            if !run.unless_interrupted(enabled).await? {
                 continue;
             }
             run.still_locked()?;

@@ -1,6 +1,7 @@
 //! Backup, restore and reset.
 
 mod restore;
+mod retention;
 mod snapshot;
 mod stage;
 mod wipe;
@@ -8,6 +9,8 @@ mod wipe;
 pub(super) const ACTIONS: super::Actions = &[
     ("back-up", &snapshot::ToOperator),
     ("snapshot-before-upgrade", &snapshot::BeforeUpgrade),
+    ("prune-snapshots", &retention::Prune),
+    ("move-snapshot", &retention::Move),
     ("stage-snapshot", &stage::Stage),
     ("begin-restore", &restore::Begin),
     ("wipe-for-restore", &restore::Wipe),

@@ -4,12 +4,13 @@ use super::stage;
 use crate::actions::join::kubeadm_join::record;
 use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::actions::repair::reset::wipe;
+use crate::actions::repair::reset::{deletions, wipe};
 use crate::cluster::errand::{Errand, Restoring};
+use crate::cluster::kubeadm::ConfigMaps;
 use crate::cluster::node::{Role, Standing};
 use crate::cluster::objects::node_path;
 use crate::cluster::observe::etcd_data_dir;
-use crate::cluster::{job, pods, wait};
+use crate::cluster::{alarms, job, pods, wait};
 
 const SET_ASIDE: &str = concat!(
     include_str!("../../../templates/rollout/pods.sh"),
@@ -46,14 +47,26 @@ impl Action for Wipe {
     fn plan(&self, world: &World, node: &Node) -> Option<Change> {
         let facts = node.facts();
         let files = restoring(world).ok()?.backup.other_files().into_iter().filter(|_| !node.absent);
-        let kept = facts.has_etcd_data().then(|| format!("its database is kept in {KEPT}"));
+        let kept = facts.has_etcd_data().then(|| match node.absent {
+            true => "its database is deleted, because the host leaves".to_owned(),
+            false => format!("its database is kept in {KEPT}"),
+        });
         let details = kept.into_iter().chain(files.map(|file| format!("write {} from the backup", file.path)));
         let change = if facts.has_cluster_state() {
-            Change::destructive("stop its control plane and wipe it. Outage: every write since the backup is lost")
+            Change {
+                outage: true,
+                ..Change::destructive(
+                    "stop its control plane and wipe it. Outage: every write since the backup is lost",
+                )
+            }
         } else {
             Change::new("clear the host for the restored cluster")
         };
-        Some(change.with_details(details.collect()))
+        let deleted = deletions(world, node, node.absent);
+        Some(
+            Change { destructive: change.destructive || !deleted.is_empty(), ..change }
+                .with_details(details.chain(deleted).collect()),
+        )
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
@@ -85,6 +98,18 @@ fn joining_again<'a>(world: &'a World, first: &'a Node) -> impl Iterator<Item = 
     others.map(|node| node.name.as_str()).filter(|name| *name != first.name)
 }
 
+/// Passes if there was none to clear.
+async fn clear_alarms(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
+    let cleared = alarms::clear(&run.etcd_on(node).await?).await?.join(" and ");
+    if cleared.is_empty() {
+        return Ok(());
+    }
+    step.output(&format!("cleared etcd's alarm {cleared}"));
+    wait::not_yet(format!(
+        "it raises {cleared} again. If its data has outgrown the quota, raise quota-backend-bytes in the inventory"
+    ))
+}
+
 #[async_trait]
 impl Action for Start {
     fn plan(&self, world: &World, node: &Node) -> Option<Change> {
@@ -107,7 +132,22 @@ impl Action for Start {
             run.phases(node, step, &run.current, "seed", script, &args).await?;
             run.api_ready(node, step).await
         };
-        pods::watching(node, starting).await?;
+        // Until the snapshot's alarms are gone, neither the API server nor the kubelet can finish starting.
+        let clearing = async {
+            loop {
+                let _ = clear_alarms(run, node, step).await;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        tokio::select! {
+            started = pods::watching(node, starting) => started?,
+            never = clearing => never,
+        }
+        wait::until(step, "etcd to have no alarm", Duration::from_secs(60), || clear_alarms(run, node, step)).await?;
+        if run.current != backup.manifest.settings {
+            // The nodes that join take etcd's quota from there.
+            ConfigMaps::write_cluster(run.api().await?, &run.current).await?;
+        }
         wait::until(step, "etcd to have this one member", Duration::from_secs(60), || async {
             let membership = run.etcd_on(node).await?.membership().await?;
             let alone = matches!(&membership.members[..], [only] if only.name == node.name);

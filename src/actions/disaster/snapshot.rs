@@ -15,9 +15,9 @@ use crate::cluster::world::Phase;
 use crate::error::OrFail;
 use crate::ssh::Process;
 
-const DEADLINE: Duration = Duration::from_secs(2 * 60 * 60);
+pub(super) const DEADLINE: Duration = Duration::from_secs(2 * 60 * 60);
 const SILENCE: Duration = Duration::from_secs(60);
-const RECEIVE: &str = include_str!("../../../templates/disaster/receive.sh");
+pub(super) const RECEIVE: &str = include_str!("../../../templates/disaster/receive.sh");
 
 enum Sink {
     Here(Output),
@@ -76,7 +76,8 @@ fn take<'a>(run: &'a Run, node: &'a Node, sink: &'a mut Sink, step: &'a StepCont
         step.waiting("etcd's snapshot");
         let mut lines = etcd.snapshot().await?;
         let (first, rest) = piece(&mut lines).await?.ok_or_else(|| Error::failed("etcd's snapshot is empty"))?;
-        let manifest = Manifest::new(&run.inventory.name, settings);
+        let mut manifest = Manifest::new(&run.inventory.name, settings);
+        manifest.id = node.facts().records.mark.as_ref().and_then(|mark| mark.id.clone());
         let (mut packer, head) = Packer::begin(&manifest, &files, first.len() as u64 + rest)?;
         sink.write(&head).await?;
         let mut next = Some(first);
@@ -143,20 +144,11 @@ impl Action for ToOperator {
 
 pub(super) struct BeforeUpgrade;
 
-fn path(world: &World) -> Option<String> {
-    Some(format!("/var/backups/keelson/{}-before-{}.tar", world.inventory.name, world.version().ok()?))
-}
-
 #[async_trait]
 impl Action for BeforeUpgrade {
     fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        // Once a node has been touched, a new backup would replace the one that matters.
-        let untouched = |node: &Node| {
-            !node.owes(Owed::Update) && node.control_plane_update.as_ref().is_some_and(|update| update.from.is_some())
-        };
-        let begins = world.control_plane().filter(|node| node.is_active()).all(untouched);
-        let summary = format!("back up etcd and the keys to {} on this host", path(world)?);
-        begins.then(|| Change::new(summary))
+        let summary = format!("back up etcd and the keys to {} on this host", world.snapshot_path()?);
+        world.needs_snapshot().then(|| Change::new(summary))
     }
 
     fn deadline(&self) -> Duration {
@@ -164,7 +156,7 @@ impl Action for BeforeUpgrade {
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let Some(path) = path(run) else { return Ok(Outcome::Unchanged) };
+        let Some(path) = run.snapshot_path() else { return Ok(Outcome::Unchanged) };
         let mut sink = Sink::Host(Box::new(node.ssh.spawn(Command::script("receive", RECEIVE, [&path])).await?));
         let taken = take(run, node, &mut sink, step).await;
         if let Sink::Host(process) = sink {

@@ -1,7 +1,7 @@
 //! Frees a host with no regard for the cluster, which is going as a whole or is not running.
 
 use crate::actions::prelude::*;
-use crate::actions::repair::reset::wipe;
+use crate::actions::repair::reset::{deletions, wipe};
 use crate::balancer::builtin::Builtin;
 use crate::cluster::layout::RECORDS;
 use crate::cluster::node::Role;
@@ -10,19 +10,15 @@ pub(super) struct Member;
 
 #[async_trait]
 impl Action for Member {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
         let what = if node.facts().has_etcd_data() { "Kubernetes, the keys and etcd's data" } else { "Kubernetes" };
-        (node.is_marked() || node.facts().has_cluster_state())
-            .then(|| Change::destructive(format!("wipe {what} from the host")))
+        let details = deletions(world, node, true);
+        let has_snapshots = world.leftovers(node).iter().any(|leftover| leftover.before.is_some());
+        (node.is_marked() || node.facts().has_cluster_state() || has_snapshots)
+            .then(|| Change::destructive(format!("wipe {what} from the host")).with_details(details))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        if node.is_control_plane() {
-            // Before the mark goes, so that a reset that is cut short comes back for them.
-            let script = r#"rm -rf "$1/restore" /etc/kubernetes/keelson"#;
-            run.still_locked()?;
-            node.ssh.ok(Command::script("remove-keys", script, [RECORDS])).await?;
-        }
         wipe(run, node, step, true).await?;
         Ok(Outcome::Changed)
     }

@@ -100,15 +100,22 @@ impl Action for Withdraw {
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {
-        let Some(own) = read_key(node).await? else { return Ok(Outcome::Unchanged) };
-        for other in run.control_plane().filter(|other| other.is_active()) {
-            if read_key(other).await?.as_ref() == Some(&own) {
-                node.ssh.ok(Command::new(["rm", "-f", DECRYPTION, ENCRYPTION])).await?;
-                return Ok(Outcome::Changed);
-            }
-        }
-        Err(Error::refused(format!("no node that stays has the {ENCRYPTION} that {} has", node.name)))
+        is_kept_elsewhere(run, node).await?;
+        node.ssh.ok(Command::new(["rm", "-f", DECRYPTION, ENCRYPTION])).await?;
+        Ok(Outcome::Changed)
     }
+}
+
+/// Passes unless the node has the last copy of the cluster's key.
+pub(in crate::actions) async fn is_kept_elsewhere(run: &Run, node: &Node) -> Result<()> {
+    let in_use = (run.encryption.next > Stage::Off).then(|| run.encryption_key().ok()).flatten().flatten();
+    let Some([key, _]) = in_use.map(|key| key.files()).filter(|[key, _]| holds(node, key)) else { return Ok(()) };
+    for other in run.control_plane().filter(|other| other.is_active()) {
+        if read_key(other).await?.is_some_and(|text| text.as_bytes() == key.content) {
+            return Ok(());
+        }
+    }
+    Err(Error::refused(format!("no node that stays has the {ENCRYPTION} that {} has", node.name)))
 }
 
 pub(super) struct Policy;

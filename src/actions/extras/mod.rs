@@ -1,6 +1,6 @@
 //! Encryption, the audit policy, pod networks from upstream, add-ons and users' own steps.
 
-mod key;
+pub(super) mod key;
 pub(crate) mod own;
 pub(crate) mod release;
 mod rewrite;

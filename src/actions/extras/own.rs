@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::actions::prelude::*;
 use crate::cluster::layout::RECORDS;
@@ -122,10 +122,36 @@ impl Own {
         format!("{RECORDS}/steps/{}", self.id[PREFIX.len()..].replace('/', "."))
     }
 
+    /// The host's record that the step has run. That of a step for the whole cluster counts only for that cluster.
+    fn record_on<'a>(&self, world: &World, node: &'a Node) -> Option<&'a str> {
+        let is_once = matches!(&self.task, Task::Run(script) if script.once);
+        let text = node.facts().sections.get(&format!("{}.json", self.stem())).filter(|_| is_once)?;
+        let record: Value = serde_json::from_str(text).unwrap_or_default();
+        let is_ours = node.is_usable() && node.is_marked() && record["cluster"].as_str() == world.cluster_id.as_deref();
+        (is_ours || !self.cluster_wide).then_some(text)
+    }
+
+    fn record<'a>(&self, world: &'a World, node: &'a Node) -> Option<&'a str> {
+        let mut others = world.control_plane().filter(|_| self.cluster_wide);
+        self.record_on(world, node).or_else(|| others.find_map(|other| self.record_on(world, other)))
+    }
+
     fn is_recorded(&self, world: &World, node: &Node) -> bool {
-        let has = |node: &Node| node.facts().sections.get(&format!("{}.json", self.stem())).is_some();
-        matches!(&self.task, Task::Run(script) if script.once)
-            && (has(node) || (self.cluster_wide && world.control_plane().filter(|it| it.is_usable()).any(has)))
+        self.record(world, node).is_some()
+    }
+
+    /// The control-plane nodes that must get the record, so that it outlives those that have it.
+    fn heirs<'a>(&self, world: &'a World, node: &Node) -> Vec<&'a Node> {
+        let changes = world.control_plane().any(|it| it.is_entering() || it.course == Course::Leave);
+        let lacking = world.control_plane().filter(|it| it.is_active() && self.record_on(world, it).is_none());
+        if self.cluster_wide && changes && self.is_recorded(world, node) { lacking.collect() } else { Vec::new() }
+    }
+
+    async fn hand_on(&self, record: &str, to: &[&Node]) -> Result<()> {
+        for node in to {
+            node.ssh.write(&[File::new(format!("{}.json", self.stem()), 0o600, record)]).await?;
+        }
+        Ok(())
     }
 
     /// Its arguments to look.sh.
@@ -139,11 +165,20 @@ impl Own {
     }
 
     async fn run_script(&self, script: &Script, world: &World, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let record = json!({"step": self.id, "owner": records::operator(), "began": jiff::Timestamp::now()});
+        let cluster = world.cluster_id.clone().filter(|_| self.cluster_wide);
+        let record =
+            json!({"step": self.id, "owner": records::operator(), "began": jiff::Timestamp::now(), "cluster": cluster});
         let record = if script.once { records::encode(&record) } else { String::new() };
         let (seconds, unless) = (script.timeout.as_secs(), script.unless.clone().unwrap_or_default());
         let mut args = surroundings(world, node);
-        args.extend([self.stem(), seconds.to_string(), script.command.clone(), unless, record.clone()]);
+        args.extend([
+            self.stem(),
+            seconds.to_string(),
+            script.command.clone(),
+            unless,
+            record.clone(),
+            cluster.unwrap_or_default(),
+        ]);
 
         step.waiting("its command");
         let mut process = node.ssh.spawn(Command::script("run", script!("run.sh"), args)).await?;
@@ -171,9 +206,9 @@ impl Own {
             }
         };
         if script.once && self.cluster_wide {
-            for other in world.control_plane().filter(|other| other.is_active() && other.name != node.name) {
-                other.ssh.write(&[File::new(format!("{}.json", self.stem()), 0o600, record.clone())]).await?;
-            }
+            let others =
+                Vec::from_iter(world.control_plane().filter(|other| other.is_active() && other.name != node.name));
+            self.hand_on(&record, &others).await?;
         }
         Ok(outcome)
     }
@@ -205,7 +240,11 @@ impl Own {
 
 #[async_trait]
 impl Action for Own {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+        let heirs = Vec::from_iter(self.heirs(world, node).into_iter().map(|heir| heir.name.as_str()));
+        if !heirs.is_empty() {
+            return Some(Change::new(format!("record on {} that your command has already run", heirs.join(", "))));
+        }
         let needed = self.needed.contains(&node.name);
         if !needed && !self.in_doubt.contains(&node.name) {
             return None;
@@ -249,6 +288,9 @@ impl Action for Own {
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         run.still_locked()?;
+        if let Some(record) = self.record(run, node) {
+            return self.hand_on(record, &self.heirs(run, node)).await.map(|()| Outcome::Changed);
+        }
         match &self.task {
             Task::Run(script) => self.run_script(script, run, node, step).await,
             Task::Upload(upload) => self.upload(upload, run, node, step).await,

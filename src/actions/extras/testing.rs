@@ -86,7 +86,7 @@ pub(crate) async fn observed(folder: &Path, lines: &str, hosts: &[&Sshd]) -> Wor
 /// Runs the planned steps whose ids start with `prefix`, in order, and says how each ended.
 pub(crate) async fn run(mut world: World, prefix: &str) -> Result<Vec<(String, Outcome)>> {
     let plan = plan(&mut world).await?;
-    let (run, mut outcomes) = (Run::new(world, CancellationToken::new()), Vec::new());
+    let (run, mut outcomes) = (Run::new(world, CancellationToken::new(), CancellationToken::new()), Vec::new());
     for (planned, work) in plan.graph.steps().iter().zip(&plan.work).filter(|(it, _)| it.id.starts_with(prefix)) {
         outcomes.push((planned.id.clone(), work.action.run(&run, &run.nodes[work.node], &step()).await?));
     }

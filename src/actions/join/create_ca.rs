@@ -29,7 +29,12 @@ impl Action for CreateCa {
             return Err(Error::failed("the CA on the hosts has changed since the plan was made"));
         }
         let authorities = found.completed(&run.desired.cluster).await?;
-        let mark = Mark { cluster: run.inventory.name.clone(), ca_hash: authorities.hash()?, node: node.name.clone() };
+        let mark = Mark {
+            cluster: run.inventory.name.clone(),
+            ca_hash: authorities.hash()?,
+            node: node.name.clone(),
+            id: run.cluster_id.clone(),
+        };
         mark.claim(&node.ssh).await?;
         node.ssh.write(&authorities.files()).await?;
         let _ = run.authorities.set(authorities);

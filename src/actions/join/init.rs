@@ -3,7 +3,7 @@
 use super::kubeadm_join::settle;
 use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::cluster::kubeadm::{self, Recorded};
+use crate::cluster::kubeadm;
 use crate::cluster::node::Standing;
 use crate::cluster::pods;
 
@@ -45,7 +45,7 @@ impl Action for Init {
         step.waiting("kubeadm init");
         pods::watching(node, run.job(node, step, "kubeadm-init", phases!("join/init.sh"), &args)).await?;
 
-        Recorded { settings: run.desired.clone(), adopted: None, saved: true }.save(run.api().await?).await?;
+        run.comparison.record.save(run.api().await?).await?;
         settle(run, node, step).await?;
         Ok(Outcome::Changed)
     }

@@ -21,7 +21,9 @@ impl Action for Issue {
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        run.phases(node, step, &run.current, "certificates", phases!("join/issue.sh"), &[]).await?;
+        let plant = if run.current.version().is_some_and(|version| version.minor >= 33) { "yes" } else { "" };
+        let script = phases!("join/kubelet-certificate.sh", "join/issue.sh");
+        run.phases(node, step, &run.current, "certificates", script, &[plant]).await?;
         Ok(Outcome::Changed)
     }
 }

@@ -44,7 +44,7 @@ impl Action for Join {
         let mut files = vec![Owed::Join.file(&[])];
         let mut etcd = None;
         if node.is_control_plane() {
-            etcd = Some(room_in_etcd(run, node, step).await?);
+            etcd = Some(run.unless_interrupted(room_in_etcd(run, node, step)).await?);
             rotation::take_out_joiner(run, node, step).await?;
             detour::own_route_is_gone(run, node, step).await?;
             files.push(Owed::Rotation.file(&[]));
@@ -62,7 +62,7 @@ impl Action for Join {
             step.waiting("kubeadm join");
             tokio::select! {
                 result = pods::watching(node, run.job(node, step, "kubeadm-join", SCRIPT, &[])) => result,
-                never = accompany(run, etcd, node, step) => never,
+                never = accompany(etcd, node, step) => never,
             }
         };
         let joined = joining.await;
@@ -85,7 +85,7 @@ async fn room_in_etcd(run: &Run, node: &Node, step: &StepContext) -> Result<Etcd
                 "another join has left {learner} behind, and etcd takes one learner at a time"
             )));
         }
-        if membership.members.iter().all(|member| member.alive) {
+        if membership.members.iter().all(|member| member.healthy) {
             Ok(etcd)
         } else {
             wait::not_yet(membership.summary())
@@ -95,7 +95,7 @@ async fn room_in_etcd(run: &Run, node: &Node, step: &StepContext) -> Result<Etcd
 }
 
 /// Runs beside a control-plane node's kubeadm, and never returns.
-async fn accompany(run: &Run, etcd: Option<Etcd>, node: &Node, step: &StepContext) -> Result<()> {
+async fn accompany(etcd: Option<Etcd>, node: &Node, step: &StepContext) -> Result<()> {
     if let Some(etcd) = etcd {
         let votes = || async {
             let votes = etcd.list(false).await?.voters().any(|member| member.name == node.name);
@@ -105,9 +105,6 @@ async fn accompany(run: &Run, etcd: Option<Etcd>, node: &Node, step: &StepContex
             // The membership change is over long before the join is.
             step.release_lock();
             step.waiting("kubeadm join; its etcd member votes");
-            if let Err(error) = super::wake::kubelet(run, node).await {
-                tracing::debug!("the kubelet was not restarted: {error}");
-            }
         }
     }
     std::future::pending().await

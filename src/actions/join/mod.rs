@@ -10,7 +10,6 @@ mod mark;
 mod ready;
 mod revoke;
 mod verify;
-mod wake;
 
 pub(super) const ACTIONS: super::Actions = &[
     ("create-cluster-ca", &create_ca::CreateCa),

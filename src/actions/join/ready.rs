@@ -17,7 +17,7 @@ pub(super) async fn nodes_ready(run: &Run, step: &StepContext, nodes: &[&Node]) 
         });
         lacking.map_or(Ok(()), Err)
     };
-    run.watch().await?.until(step, what, Duration::from_secs(300), all_ready).await
+    run.unless_interrupted(run.watch().await?.until(step, what, Duration::from_secs(300), all_ready)).await
 }
 
 #[async_trait]

@@ -26,12 +26,16 @@ impl Action for Verify {
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         node.ssh.write(&[Owed::Proof.file(&[])]).await?;
-        wait::until(step, "every etcd member to vote", PATIENCE, || voters(run)).await?;
+        run.unless_interrupted(wait::until(step, "every etcd member to vote", PATIENCE, || voters(run))).await?;
         nodes_ready(run, step, &run.active().collect::<Vec<_>>()).await?;
         let from = endpoint::outsider(run).unwrap_or(node);
-        wait::until(step, "a request through the endpoint", PATIENCE, || endpoint::authenticates(run, from)).await?;
+        let answered =
+            wait::until(step, "a request through the endpoint", PATIENCE, || endpoint::authenticates(run, from));
+        run.unless_interrupted(answered).await?;
         if run.cni() != Cni::None {
-            wait::until(step, "CoreDNS to answer across nodes", 2 * PATIENCE, || dns::answers(run, step)).await?;
+            let resolved =
+                wait::until(step, "CoreDNS to answer across nodes", 2 * PATIENCE, || dns::answers(run, step));
+            run.unless_interrupted(resolved).await?;
         }
         for debtor in run.control_plane().filter(|it| it.name == node.name || (it.is_active() && it.owes(Owed::Proof)))
         {
@@ -43,7 +47,7 @@ impl Action for Verify {
 
 async fn voters(run: &Run) -> Result<()> {
     let (_, membership) = run.survivor(None).await?;
-    let votes = |node: &Node| membership.voters().any(|member| member.name == node.name && member.alive);
+    let votes = |node: &Node| membership.voters().any(|member| member.name == node.name && member.healthy);
     if run.control_plane().filter(|node| node.is_active()).all(votes) {
         Ok(())
     } else {

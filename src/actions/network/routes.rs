@@ -23,7 +23,7 @@ fn is_current(world: &World, node: &Node) -> bool {
 fn is_needed(occasion: Occasion, world: &World, node: &Node) -> bool {
     world.cni() == Cni::Bridge
         && match occasion {
-            Occasion::Joins => world.any_entering() || !is_current(world, node),
+            Occasion::Joins => world.any_entering() || world.any_registering() || !is_current(world, node),
             Occasion::Removals => world.any_leaving(),
         }
 }

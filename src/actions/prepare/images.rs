@@ -58,8 +58,7 @@ pub(crate) fn is_control_plane_only(image: &str) -> bool {
 }
 
 fn changes_images(node: &Node) -> bool {
-    let mut reasons = node.control_plane_update.iter().flat_map(|update| &update.reasons);
-    super::is_upgrading(node) || reasons.any(|it| it.contains("imageRepository") || it.contains("imageTag"))
+    node.control_plane_update.iter().chain(&node.kubelet_update).any(|update| update.needs_images)
 }
 
 /// The bundle's images that the node lacks. A node that stays as it is does not depend on the bundle.
@@ -110,7 +109,7 @@ async fn import(run: &Run, node: &Node, images: &[String], step: &StepContext) -
 }
 
 fn kubeadm(run: &Run, node: &Node, verb: &str) -> Result<Command> {
-    let folder = if node.is_entering() { "/usr/local/sbin".to_owned() } else { staged(run)? };
+    let folder = if node.is_entering() || !node.needs_programs() { "/usr/local/sbin".to_owned() } else { staged(run)? };
     Ok(Command::script("kubeadm config images", KUBEADM, [&folder, verb]).stdin(kubeadm_config(run)))
 }
 

@@ -7,7 +7,7 @@ use super::seen::{Seen, release};
 use crate::actions::prelude::*;
 use crate::actions::rollout::staged;
 use crate::artifacts::releases;
-use crate::cluster::{records, update};
+use crate::cluster::{records, versions};
 
 pub(super) const PART: Part = Part {
     key: "kubernetes",
@@ -23,18 +23,24 @@ const UNIT: &str = "kubelet.service";
 
 /// The facts leave out the version of a program that is older than the record of the kubelet's settings.
 fn installed(seen: Seen, program: &str) -> Option<Version> {
-    let recorded = || update::version_of(&seen.0.records.applied.get(&records::Part::Kubelet)?.settings);
+    let recorded = || versions::of_settings(&seen.0.records.applied.get(&records::Part::Kubelet)?.settings);
     seen.program(program).and_then(|_| seen.version(program).or_else(recorded))
 }
 
 fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let entering = node.is_entering();
-    if !entering && !super::is_upgrading(node) {
+    if !entering && !node.needs_programs() {
         return Ok(survey);
     }
     let (version, folder) = (world.version()?, staged(world)?);
-    let is_current = |program| installed(seen, program).is_some_and(|found| release(&found) == release(version));
+    // A member's program is never lowered.
+    let is_current = |program| {
+        let running = node.version(records::Part::Kubelet).filter(|_| program == "kubelet" && !entering);
+        running.is_some_and(|running| running > *version)
+            || installed(seen, program)
+                .is_some_and(|found| release(&found) == release(version) || (!entering && found > *version))
+    };
     for program in PROGRAMS {
         let wanted = match (program, seen.program(program)) {
             ("kubectl", None) => entering && node.is_control_plane(),

@@ -52,7 +52,3 @@ fn uses_containerd(world: &World, node: &Node) -> bool {
     let socket = &kubeadm::kubelet_part(world, node, &world.desired, true)["criSocket"];
     socket.as_str().is_none_or(|socket| socket.ends_with("/run/containerd/containerd.sock"))
 }
-
-fn is_upgrading(node: &Node) -> bool {
-    node.kubelet_update.iter().chain(&node.control_plane_update).any(|update| update.from.is_some())
-}

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::actions::join::kubeadm_join::record;
 use crate::actions::prelude::*;
-use crate::cluster::kubeadm::diff;
+use crate::cluster::kubeadm::{ConfigMaps, diff};
 use crate::cluster::node::Standing;
 use crate::cluster::records::Part;
 
@@ -23,7 +23,7 @@ impl Action for Cluster {
         if let Some(facts) = &run.api {
             // A control-plane node that joins gets its static pods from there. Once the record exists, nothing looks for edits.
             if facts.hand_edits.is_some() {
-                facts.recorded.settings.tell_kubeadm(run.api().await?).await?;
+                ConfigMaps::write_cluster(run.api().await?, &facts.recorded.settings).await?;
             }
             facts.recorded.save(run.api().await?).await?;
         }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::revive;
 use crate::actions::join::kubeadm_join::{discovery, settle};
 use crate::actions::prelude::*;
-use crate::cluster::objects::{CONTROL_PLANE_ROLE, NodeObject, node_path};
+use crate::cluster::objects::{CONTROL_PLANE_ROLE, NodeObject, node_path, read_node};
 use crate::cluster::records::Part;
 use crate::cluster::{taints, token, update, wait};
 use crate::versions;
@@ -15,15 +15,19 @@ pub(super) struct Finish;
 
 #[async_trait]
 impl Action for Finish {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
         let summary = match (node.is_half_joined(), node.is_control_plane()) {
+            _ if node.is_unregistered(world.phase) && !node.owes(Owed::Join) => {
+                "restart its kubelet, so that it registers again"
+            }
             (true, true) => "finish its join: its etcd member votes, so nothing is wiped",
             (true, false) => "finish its join",
             _ if node.facts().kubelet_certificate_expired() => "replace its kubelet's expired certificate",
             (false, true) => "start its control plane",
             (false, false) => "start its kubelet",
         };
-        (node.course == Course::Finish).then(|| Change::new(summary))
+        (node.course == Course::Finish)
+            .then(|| Change::new(summary).with_details(Vec::from_iter(revive::expired(node))))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
@@ -32,12 +36,13 @@ impl Action for Finish {
         } else if node.facts().needs_kubelet_certificate() {
             bootstrap_again(run, node).await?;
         } else {
+            let verb = if is_tended(run, node).await? { "start" } else { "restart" };
             let script =
-                "rm -f /etc/kubernetes/bootstrap-kubelet.conf; systemctl start containerd; systemctl restart kubelet";
-            node.ssh.ok(Command::script("start-kubelet", script, [""; 0])).await?;
+                r#"rm -f /etc/kubernetes/bootstrap-kubelet.conf; systemctl start containerd; systemctl "$1" kubelet"#;
+            node.ssh.ok(Command::script("start-kubelet", script, [verb])).await?;
         }
         if node.is_half_joined() {
-            run.watch().await?.node(step, &node.name, "its Node to register", |_| true).await?;
+            run.watch().await?.node(step, &node.name, "its Node to register", NodeObject::is_tended).await?;
             wait::until(step, "the Node to take its role", Duration::from_secs(60), || {
                 mark_as_kubeadm_would(run, node)
             })
@@ -46,6 +51,11 @@ impl Action for Finish {
         settle(run, node, step).await?;
         Ok(Outcome::Changed)
     }
+}
+
+/// Whether the node's kubelet is looking after its Node by now.
+pub(super) async fn is_tended(run: &Run, node: &Node) -> Result<bool> {
+    Ok(read_node(run.api().await?, &node.name).await?.is_some_and(|object| object.is_tended()))
 }
 
 async fn bootstrap_again(run: &Run, node: &Node) -> Result<()> {
@@ -60,7 +70,8 @@ async fn bootstrap_again(run: &Run, node: &Node) -> Result<()> {
 /// The last things that `kubeadm join` does.
 async fn mark_as_kubeadm_would(run: &Run, node: &Node) -> Result<()> {
     let (api, path) = (run.api().await?, node_path(&node.name));
-    let mut object = NodeObject::parse(&api.get(&path).await?.unwrap_or_default());
+    let mut object =
+        read_node(api, &node.name).await?.ok_or_else(|| Error::failed(format!("the Node {} is gone", node.name)))?;
     let mut patch = json!({"metadata": {"resourceVersion": object.resource_version}});
     if run.current.version().as_ref().and_then(versions::minor_of).is_some_and(|minor| minor.annotates_cri_socket) {
         patch["metadata"]["annotations"] =

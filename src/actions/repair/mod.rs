@@ -4,6 +4,7 @@ mod adopt;
 mod etcd_remove;
 mod finish;
 mod forget;
+mod register;
 pub(super) mod reset;
 mod revive;
 mod stop;
@@ -17,6 +18,7 @@ pub(super) const ACTIONS: super::Actions = &[
     ("etcd-remove", &etcd_remove::Remove),
     ("reset-host", &reset::Reset),
     ("forget-node", &forget::Forget),
+    ("register-nodes", &register::Register),
     ("finish-node", &finish::Finish),
     ("revive-control-plane", &revive::Revive),
 ];

@@ -1,8 +1,8 @@
 //! Wipes a host that etcd no longer lists.
 
+use crate::actions::extras::key;
 use crate::actions::prelude::*;
 use crate::balancer::builtin::Builtin;
-use crate::cluster::layout::RECORDS;
 use crate::cluster::observe::etcd_data_dir;
 use crate::cluster::records::Part;
 use crate::cluster::{job, update, wait};
@@ -12,6 +12,12 @@ const SCRIPT: &str =
     concat!(include_str!("../../../templates/rollout/pods.sh"), include_str!("../../../templates/host/reset.sh"));
 
 pub(super) struct Reset;
+
+/// What a wipe deletes beyond kubeadm's files. Only a control-plane node that joins again has a use for them.
+pub(in crate::actions) fn deletions(world: &World, node: &Node, for_good: bool) -> Vec<String> {
+    let leftovers = world.leftovers(node).into_iter().filter(|_| for_good || !node.is_control_plane());
+    leftovers.map(|leftover| leftover.deletion()).collect()
+}
 
 /// With `for_good`, the host is also freed for other clusters.
 pub(in crate::actions) async fn wipe(run: &Run, node: &Node, step: &StepContext, for_good: bool) -> Result<()> {
@@ -24,7 +30,10 @@ pub(in crate::actions) async fn wipe(run: &Run, node: &Node, step: &StepContext,
     let returns = node.config.as_ref().is_some_and(|config| config.state != State::Absent);
     let flag = |set: bool| if set { "yes" } else { "" };
     let socket = kubelet["criSocket"].as_str().unwrap_or_default();
-    let args = [etcd_data_dir(&run.current), socket, flag(for_good), flag(returns)];
+    let mut args = vec![etcd_data_dir(&run.current), socket, flag(for_good), flag(returns)];
+    if for_good || !node.is_control_plane() {
+        args.extend(run.leftovers(node).iter().map(|leftover| leftover.path));
+    }
     step.waiting("kubeadm reset");
     run.job(node, step, "reset", SCRIPT, &args).await?;
     if run.state_now(node).await?.has_cluster_state() {
@@ -37,11 +46,14 @@ pub(in crate::actions) async fn wipe(run: &Run, node: &Node, step: &StepContext,
 impl Action for Reset {
     fn plan(&self, world: &World, node: &Node) -> Option<Change> {
         if !node.absent {
-            return node.facts().has_cluster_state().then(|| Change::destructive("wipe what kubeadm left on the host"));
+            let change =
+                Change::destructive("wipe what kubeadm left on the host").with_details(deletions(world, node, false));
+            return node.facts().has_cluster_state().then_some(change);
         }
         // A host that goes on under another name is wiped in that name.
         let renamed = node.stale && world.nodes.iter().any(|other| other.former_name() == Some(&node.name));
-        (node.is_usable() && !renamed).then(|| Change::destructive("wipe Kubernetes from the host"))
+        (node.is_usable() && !renamed)
+            .then(|| Change::destructive("wipe Kubernetes from the host").with_details(deletions(world, node, true)))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
@@ -62,9 +74,8 @@ impl Action for Reset {
                 mark.node, mark.cluster
             )));
         }
-        if node.absent && node.is_control_plane() {
-            // The database that a restore set aside.
-            node.ssh.ok(Command::new(["rm", "-rf", &format!("{RECORDS}/restore")])).await?;
+        if node.absent || !node.is_control_plane() {
+            key::is_kept_elsewhere(run, node).await?;
         }
         wipe(run, node, step, node.absent).await?;
         if node.former_name().is_some() {

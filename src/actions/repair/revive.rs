@@ -1,44 +1,77 @@
-//! Brings up the control plane of a cluster that has no quorum or no API server. The rest is planned afterwards.
+//! Starts the parts of a node's control plane that have stopped. In a cluster that is down, the rest is planned afterwards.
 
+use super::finish::is_tended;
 use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::actions::rollout::rollback;
-use crate::cluster::pods;
+use crate::actions::rollout::{quorum, rollback};
+use crate::cluster::observe::OUTAGE;
 use crate::cluster::records::Part;
 use crate::cluster::world::Phase;
+use crate::cluster::{api, pods, update, wait};
+
+const PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 pub(super) struct Revive;
 
-fn expired(node: &Node) -> Option<String> {
+pub(super) fn expired(node: &Node) -> Option<String> {
     let (file, expiry) = node.facts().first_expiry().filter(|(_, expiry)| *expiry < jiff::Timestamp::now())?;
     Some(format!("{file} expired on {}: renew its certificates", expiry.strftime("%F")))
 }
 
-/// The manifests that were changed by hand. With no API there is no rollout to mend them.
-fn edited<'a>(world: &World, node: &'a Node) -> Vec<&'a str> {
-    let applied = node.applied(Part::ControlPlane).filter(|_| world.phase == Phase::Dark && !node.owes(Owed::Update));
-    let recorded = applied.filter(|_| node.facts().runs("kubelet.service")).into_iter().flat_map(|it| &it.checksums);
-    let changed = recorded.filter(|(path, sum)| node.facts().checksum(path).is_some_and(|now| now != *sum));
-    changed.map(|(path, _)| path.as_str()).collect()
+async fn serves(run: &Run, node: &Node) -> Result<()> {
+    api::ready(&run.api_server(node).await?).await
+}
+
+/// Whether the cluster, which the plan took to be down, has an API server that is ready.
+async fn is_back(run: &Run) -> bool {
+    let asks = run.control_plane().filter(|node| node.is_active()).map(|node| serves(run, node));
+    futures::future::join_all(asks.collect::<Vec<_>>()).await.iter().any(Result::is_ok)
 }
 
 /// Starts what has stopped and makes what is missing, from the node's own record where it has one.
-pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
-    let settings = node
+pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
+    let (undoes, renews, broken) = (node.owes(Owed::Update), expired(node).is_some(), run.broken_manifests(node));
+    if !undoes && !renews && node.facts().runs("kubelet.service") {
+        // It may be starting by itself, or only be waiting for the others.
+        step.waiting("its control plane, which may come back by itself");
+        let _ = wait::retry(OUTAGE, || serves(run, node)).await;
+    }
+    let stops_pods = undoes || renews || !broken.is_empty();
+    let _turn = if stops_pods && run.phase == Phase::Running { Some(run.restart.lock().await) } else { None };
+    match run.phase {
+        // What would stop a pod is left to the next plan, which takes one node at a time.
+        Phase::Dark if serves(run, node).await.is_ok() || (stops_pods && is_back(run).await) => {
+            return Ok(Outcome::Unchanged);
+        }
+        Phase::Dark => {}
+        _ if stops_pods => quorum::allows_restart(run, node, step).await?,
+        _ => {}
+    }
+    let now = run.state_now(node).await?;
+    if let Some(file) = broken.iter().find(|file| now.checksum(file.path) != node.facts().checksum(file.path)) {
+        return Err(crate::actions::outdated(format!("{} has changed since the plan was made", file.path)));
+    }
+    // A kubelet may have backed off from a pod for five minutes, and it registers its Node only when it starts.
+    let is_stuck =
+        !PODS.iter().all(|pod| now.has_process(pod)) || (run.phase == Phase::Running && !is_tended(run, node).await?);
+    let restarts_kubelet = now.runs("kubelet.service") && is_stuck;
+
+    let mut settings = node
         .applied(Part::ControlPlane)
         .map_or_else(|| run.current.clone(), |it| run.current.with_control_plane_part(&it.settings));
-    let flag = |set: bool| if set { "yes" } else { "" };
-    let register = node.is_unregistered(run.phase);
-    let args = [node.owes(Owed::Update), expired(node).is_some(), node.facts().kubelet_certificate_expired(), register]
-        .map(flag);
-    let args: Vec<&str> = args.into_iter().chain(edited(run, node)).collect();
+    if let Some(version) = node.newest_version(Part::ControlPlane).max(settings.version()) {
+        settings = settings.with_version(&version);
+    }
+    let flags = [undoes, renews, node.facts().kubelet_certificate_expired(), restarts_kubelet];
+    let flags = flags.map(|set| if set { "yes" } else { "" });
+    let args: Vec<&str> = flags.into_iter().chain(broken.iter().map(|file| file.path)).collect();
     step.waiting("its control plane to start");
     run.phases(node, step, &settings, "start", phases!("rollout/pods.sh", "join/start.sh"), &args).await?;
     pods::watching(node, run.api_ready(node, step)).await?;
-    if node.owes(Owed::Update) {
+    if undoes {
         rollback::forget_previous(node).await?;
     }
-    Ok(())
+    Ok(Outcome::Changed)
 }
 
 #[async_trait]
@@ -46,56 +79,18 @@ impl Action for Revive {
     fn plan(&self, world: &World, node: &Node) -> Option<Change> {
         let undo =
             node.owes(Owed::Update).then(|| "restore the files from before the change that was cut short".to_owned());
-        let edits =
-            edited(world, node).into_iter().map(|path| format!("drift: make {path} anew, and keep the edited one"));
-        let change = Change::new("start its control plane, and wait for a quorum")
-            .with_details(undo.into_iter().chain(expired(node)).chain(edits).collect());
-        (node.course == Course::Finish).then_some(change)
+        let broken = world.broken_manifests(node);
+        let edits = broken.iter().copied().flat_map(update::edit_lines);
+        let details: Vec<String> = undo.into_iter().chain(expired(node)).chain(edits).collect();
+        let change = match details[..] {
+            [] => Change::new("start what has stopped of its control plane, and wait for a quorum"),
+            _ => Change::new("mend and restart its control plane, and wait for a quorum").with_outage(true),
+        };
+        (node.course == Course::Finish)
+            .then(|| Change { destructive: !broken.is_empty(), ..change }.with_details(details))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        start(run, node, step).await?;
-        Ok(Outcome::Changed)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    /// A host whose kubelet has just started.
-    const HOST: &str = r#"
-mkdir -p etc/kubernetes var/lib/kubelet run/systemd/units
-touch -d yesterday etc/kubernetes/kubelet.conf var/lib/kubelet/{config.yaml,kubeadm-flags.env}
-started=run/systemd/units/invocation:kubelet.service active=true register=
-ln -s id $started && touch -hd '1 second ago' $started
-systemctl() { if [[ $2 == is-active ]]; then $active; else echo "$1"; fi; }
-"#;
-
-    fn restarts(after: &str) -> bool {
-        let folder = tempfile::tempdir().unwrap();
-        let pods = include_str!("../../../templates/rollout/pods.sh").to_owned();
-        let pods =
-            ["etc", "var", "run"].iter().fold(pods, |it, top| it.replace(&format!(" /{top}/"), &format!(" {top}/")));
-        let script = format!("{HOST}{pods}{after}\nrefresh_kubelet \"$register\"");
-        let mut bash = std::process::Command::new("bash");
-        let output = bash.args(["-euo", "pipefail", "-c", &script]).current_dir(&folder).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        output.stdout.ends_with(b"restart\n")
-    }
-
-    #[test]
-    fn only_a_kubelet_that_has_just_started_with_its_present_files_is_left_running() {
-        assert!(!restarts(""));
-        for change in [
-            "active=false",
-            "register=yes",
-            "rm $started",
-            "touch -hd '1 hour' $started",
-            "touch -hd '1 hour ago' $started",
-            "touch etc/kubernetes/kubelet.conf",
-            "touch var/lib/kubelet/config.yaml",
-            "touch var/lib/kubelet/kubeadm-flags.env",
-        ] {
-            assert!(restarts(change), "{change}");
-        }
+        start(run, node, step).await
     }
 }

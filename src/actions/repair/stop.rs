@@ -15,7 +15,6 @@ impl Action for Stop {
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        quorum::allows_removal(run, node, step).await?;
         quorum::stop_api_server(run, node, step, quorum::Previous::Kept).await?;
         Ok(Outcome::Changed)
     }

@@ -3,11 +3,11 @@
 //! It uses the phases that `kubeadm upgrade` is made of, because that command restarts etcd under a
 //! running API server, whose requests then stall.
 
-use super::{quorum, rollback, staged};
+use super::{quorum, rollback, staged_for};
 use crate::actions::phases;
 use crate::actions::prelude::*;
 use crate::cluster::records::Part;
-use crate::cluster::{api, endpoint, pods, update, wait};
+use crate::cluster::{api, certificate_names, endpoint, pods, update, wait};
 
 pub(super) struct Update;
 
@@ -20,18 +20,20 @@ impl Action for Update {
             None if update.reconfigure => "reconfigure and restart its control plane".to_owned(),
             None => "renew its certificates and restart its control plane".to_owned(),
         };
-        Some(Change::new(summary + quorum::outage_notice(world, node)).with_details(update.reasons.clone()))
+        let change = Change { destructive: update.undoes_edits, ..Change::new(summary) };
+        Some(change.with_outage(quorum::causes_outage(world, node)).with_details(update.reasons.clone()))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         let Some(update) = &node.control_plane_update else { return Ok(Outcome::Unchanged) };
         let began = jiff::Timestamp::now();
-        quorum::allows_restart(run, node, step).await?;
+        run.still_as_planned(node, Part::ControlPlane).await?;
         quorum::stop_api_server(run, node, step, quorum::Previous::Kept).await?;
 
         let flag = |set: bool| if set { "yes" } else { "" };
-        let args = [&staged(run)?, flag(update.reconfigure), flag(update.renew), flag(update.restarts_etcd)];
-        let settings = if update.reconfigure { &run.desired } else { &run.current };
+        let args = [&staged_for(run, node)?, flag(update.reconfigure), flag(update.renew), flag(update.restarts_etcd)];
+        let settings =
+            &certificate_names::keeping_names(run, node, if update.reconfigure { &run.desired } else { &run.current });
         step.waiting("kubeadm");
         let script = phases!("rollout/pods.sh", "rollout/control-plane.sh");
         pods::watching(node, run.phases(node, step, settings, "update", script, &args)).await?;
@@ -93,11 +95,10 @@ async fn serves_a_new_certificate(run: &Run, node: &Node, began: jiff::Timestamp
 }
 
 async fn runs_the_version(run: &Run, node: &Node) -> Result<()> {
-    let answer = run.api_server(node).await?.request(http::Method::GET, "/version", None).await?;
-    let (found, wanted) = (api::text(&answer.json()["gitVersion"]), run.version()?);
-    // Vendors' builds add a suffix.
-    if found.split(['-', '+']).next() == Some(&format!("v{wanted}")) {
-        return Ok(());
+    let (found, wanted) = (api::version(&run.api_server(node).await?).await?, run.version()?);
+    if found == *wanted {
+        Ok(())
+    } else {
+        Err(Error::failed(format!("the API server of {} is {found}, not {wanted}", node.name)))
     }
-    Err(Error::failed(format!("the API server of {} is {found}, not v{wanted}", node.name)))
 }

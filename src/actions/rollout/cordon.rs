@@ -2,70 +2,78 @@
 
 use serde_json::json;
 
+use crate::actions::outdated;
 use crate::actions::prelude::*;
-use crate::cluster::evict::{self, Reach};
-use crate::cluster::objects::{NodeObject, node_path};
+use crate::cluster::drain::{self, Pod};
+use crate::cluster::evict::Eviction;
+use crate::cluster::objects::{node_path, read_node};
 use crate::cluster::wait;
 
-const CORDON: &str = "node.kubernetes.io/unschedulable";
+const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const POLL: Duration = Duration::from_secs(1);
 
-fn is_emptied(world: &World, node: &Node) -> bool {
-    let Some(object) = &node.object else { return false };
-    if node.absent {
-        return !object.lost;
-    }
-    let takes_pods = |other: &NodeObject| {
-        let listed = world.node(&other.name);
-        let open = !other.cordoned || listed.is_some_and(|it| it.owes(Owed::Uncordon));
-        // This node's pods tolerate this node's taints.
-        let mut barriers = other.taints.iter().filter(|taint| taint["effect"] != "PreferNoSchedule");
-        let tolerated = barriers.all(|taint| taint["key"] == CORDON || object.taints.contains(taint));
-        other.name != node.name && other.ready && open && tolerated && listed.is_none_or(|it| !it.absent)
-    };
-    // With nowhere for them to go, the pods are better left running.
-    let upgraded = node.kubelet_update.as_ref().is_some_and(|update| update.from.is_some());
-    upgraded && world.api.iter().flat_map(|api| api.nodes.values()).any(takes_pods)
+pub(super) struct Evict {
+    /// It is the step for a node that is wiped before it joins again, and not the one of a rollout.
+    pub(super) stale: bool,
 }
 
-pub(super) struct Evict;
+/// The pods to evict, as they are now.
+async fn leaving(run: &Run, node: &Node) -> Result<Vec<Pod>> {
+    let mut pods = drain::pods(run.api().await?, Some(&node.name)).await?;
+    pods.retain(|pod| pod.must_leave(node));
+    match pods.iter().find(|pod| !run.has_shown(pod)).and_then(Pod::loss) {
+        Some(loss) => Err(outdated(format!("the plan did not show that {loss}"))),
+        None => Ok(pods),
+    }
+}
+
+async fn evict(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
+    let api = run.api().await?;
+    let (mut eviction, start) =
+        (Eviction::new(api, &node.name, leaving(run, node).await?), tokio::time::Instant::now());
+    loop {
+        run.still_locked()?;
+        let mut broken = false;
+        if node.absent || node.stale {
+            // No pod can be seen to leave a node that has stopped reporting.
+            let Some(now) = read_node(api, &node.name).await?.filter(|it| !it.lost) else { return Ok(()) };
+            broken = !now.ready;
+        }
+        let left = eviction.round(broken).await?;
+        let Some(first) = left.first() else { return Ok(()) };
+        if start.elapsed() > PATIENCE {
+            return Err(left.iter().fold(wait::gave_up("its pods to leave", PATIENCE), Error::with_seen));
+        }
+        step.waiting(format!("{} of its pods to leave: {first}", left.len()));
+        tokio::time::sleep(POLL).await;
+    }
+}
 
 #[async_trait]
 impl Action for Evict {
     fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+        let losses: Vec<String> = world.evicted(node).filter_map(Pod::loss).collect();
         let change = Change::new("cordon it and evict its pods, within their disruption budgets");
-        is_emptied(world, node).then_some(Change { destructive: node.absent, ..change })
+        (world.drains(node) && (node.stale == self.stale || node.absent))
+            .then(|| Change { destructive: node.absent || !losses.is_empty(), ..change }.with_details(losses))
     }
 
     fn deadline(&self) -> Duration {
-        Duration::from_secs(35 * 60)
+        PATIENCE + Duration::from_secs(5 * 60)
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let (api, path) = (run.api().await?, node_path(&node.name));
-        let Some(object) = api.get(&path).await? else { return Ok(Outcome::Unchanged) };
+        let api = run.api().await?;
+        let Some(object) = read_node(api, &node.name).await? else { return Ok(Outcome::Unchanged) };
         // An operator's own cordon is not Keelson's to lift.
-        if !NodeObject::parse(&object).cordoned {
+        if !object.cordoned {
+            leaving(run, node).await?;
             if node.is_usable() {
                 node.ssh.write(&[Owed::Uncordon.file(&[])]).await?;
             }
-            api.patch(&path, &json!({"spec": {"unschedulable": true}})).await?;
+            api.patch(&node_path(&node.name), &json!({"spec": {"unschedulable": true}})).await?;
         }
-        let emptying = || async {
-            run.still_locked().map_err(|error| error.with_kind(crate::error::Kind::Failed))?;
-            let now = api.get(&path).await?.as_ref().map(NodeObject::parse).filter(|it| !it.lost);
-            let reach = match now {
-                _ if !node.absent => Reach::Recreated,
-                Some(now) if now.ready => Reach::All,
-                Some(_) => Reach::AllOfBrokenNode,
-                None => return Ok(()),
-            };
-            let left = evict::round(api, &node.name, reach).await?;
-            left.first().map_or(Ok(()), |first| {
-                step.waiting(format!("{} of its pods to leave: {first}", left.len()));
-                wait::not_yet(left.join("\n"))
-            })
-        };
-        wait::until(step, "its pods to leave", Duration::from_secs(30 * 60), emptying).await?;
+        run.unless_interrupted(evict(run, node, step)).await?;
         Ok(Outcome::Changed)
     }
 }
@@ -75,7 +83,7 @@ pub(super) struct Uncordon;
 #[async_trait]
 impl Action for Uncordon {
     fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        (is_emptied(world, node) || (node.owes(Owed::Uncordon) && !node.is_entering()))
+        (!node.is_entering() && (world.drains(node) || node.owes(Owed::Uncordon)))
             .then(|| Change::new("let pods back onto it"))
     }
 

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-use super::{control_plane, quorum, staged};
+use super::{control_plane, pods_script, quorum, staged_for};
 use crate::actions::phases;
 use crate::actions::prelude::*;
 use crate::cluster::objects::NodeObject;
 use crate::cluster::records::Part;
-use crate::cluster::{pods, update};
+use crate::cluster::{job, pods, update};
 use crate::inventory::Cni;
 
 pub(super) struct Update;
@@ -20,34 +20,48 @@ impl Action for Update {
             Some(from) => format!("upgrade its kubelet from {from} to {}", world.version().ok()?),
             None => "reconfigure and restart its kubelet".to_owned(),
         };
-        if quorum::kubelet_restarts_pods(world, node) {
-            summary.extend([", which restarts its control plane", quorum::outage_notice(world, node)]);
-        }
-        Some(Change::new(summary).with_details(update.reasons.clone()))
+        let restarts_pods = quorum::kubelet_restarts_pods(world, node);
+        summary.extend(restarts_pods.then_some(", which restarts its control plane"));
+        let change = Change { destructive: update.undoes_edits, ..Change::new(summary) };
+        Some(
+            change
+                .with_outage(restarts_pods && quorum::causes_outage(world, node))
+                .with_details(update.reasons.clone()),
+        )
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let version = run.version()?;
+        run.still_as_planned(node, Part::Kubelet).await?;
+        let target = run.version()?;
+        let version = &node
+            .newest_version(Part::Kubelet)
+            .filter(|_| !node.is_entering())
+            .unwrap_or(target.clone())
+            .max(target.clone());
+        let lowers = |program: &str| match program {
+            "kubelet" => version > target,
+            _ => node.program_version("kubeadm").is_some_and(|it| it > *target),
+        };
+        let programs = Vec::from_iter(["kubeadm", "kubectl", "kubelet"].into_iter().filter(|it| !lowers(it))).join(" ");
         let new_minor = quorum::kubelet_restarts_pods(run, node);
         // A kubelet must not be newer than its API server, and the endpoint still leads to older ones.
         let own_server = format!("https://{}", SocketAddr::new(node.address()?, run.port()));
         let health_port =
             run.desired.kubelet["healthzPort"].as_u64().filter(|port| *port != 0).unwrap_or(10248).to_string();
-        let args: [&str; 3] = [&staged(run)?, if new_minor { &own_server } else { "" }, &health_port];
+        let args: [&str; 4] =
+            [&staged_for(run, node)?, if new_minor { &own_server } else { "" }, &health_port, &programs];
+        let restarting = async {
+            if new_minor {
+                quorum::stop_api_server(run, node, step, quorum::Previous::NotKept).await?;
+            }
+            step.waiting("its kubelet to restart");
+            run.phases(node, step, &run.desired, "kubelet", phases!("rollout/pods.sh", "rollout/kubelet.sh"), &args)
+                .await
+        };
+        let mut restarted = restarting.await;
         if new_minor {
-            quorum::allows_restart(run, node, step).await?;
-            quorum::stop_api_server(run, node, step, quorum::Previous::NotKept).await?;
-        }
-        step.waiting("its kubelet to restart");
-        let script = phases!("rollout/pods.sh", "rollout/kubelet.sh");
-        let mut restarted = run.phases(node, step, &run.desired, "kubelet", script, &args).await;
-        // After a failure, the old kubelet starts them.
-        if new_minor {
-            let whole = async {
-                pods::watching(node, control_plane::is_whole(run, node, step)).await?;
-                Owed::settle(&node.ssh, &[Owed::Update]).await
-            };
-            restarted = restarted.and(whole.await);
+            let whole = bring_back(run, node, step, restarted.is_err()).await;
+            restarted = restarted.and(whole);
         }
         restarted?;
 
@@ -62,4 +76,18 @@ impl Action for Update {
         Part::Kubelet.record(&node.ssh, &update::desired(run, node, Part::Kubelet)).await?;
         Ok(Outcome::Changed)
     }
+}
+
+/// Sees the control plane come back, under the old kubelet if the change `failed`.
+async fn bring_back(run: &Run, node: &Node, step: &StepContext, failed: bool) -> Result<()> {
+    if failed {
+        if Owed::Update.read(&node.ssh).await?.is_none() {
+            return Ok(());
+        }
+        // A script that was killed, or whose host restarted, has left the manifests aside.
+        job::stop(&node.ssh).await?;
+        run.job(node, step, "start-pods", pods_script!("start_pods; systemctl start kubelet"), &[]).await?;
+    }
+    pods::watching(node, control_plane::is_whole(run, node, step)).await?;
+    Owed::settle(&node.ssh, &[Owed::Update]).await
 }

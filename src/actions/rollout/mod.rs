@@ -3,15 +3,13 @@
 mod control_plane;
 mod cordon;
 mod kubelet;
-mod pause;
 pub(super) mod quorum;
 pub(super) mod rollback;
-#[cfg(test)]
-mod tests;
 mod upload;
 
 pub(super) const ACTIONS: super::Actions = &[
-    ("evict-pods", &cordon::Evict),
+    ("evict-pods", &cordon::Evict { stale: false }),
+    ("evict-stale-pods", &cordon::Evict { stale: true }),
     ("uncordon-node", &cordon::Uncordon),
     ("update-control-plane", &control_plane::Update),
     ("roll-back-control-plane", &rollback::Rollback),
@@ -23,3 +21,16 @@ pub(super) const ACTIONS: super::Actions = &[
 pub(super) fn staged(world: &crate::cluster::world::World) -> crate::error::Result<String> {
     Ok(format!("{}/bin/{}", crate::cluster::layout::RECORDS, world.version()?))
 }
+
+/// As an argument to a script: empty unless the node has staged programs.
+fn staged_for(world: &crate::cluster::world::World, node: &crate::cluster::node::Node) -> crate::error::Result<String> {
+    if node.needs_programs() { staged(world) } else { Ok(String::new()) }
+}
+
+/// A line of script that calls the functions of `pods.sh`.
+macro_rules! pods_script {
+    ($line:literal) => {
+        concat!("set -euo pipefail\n", include_str!("../../../templates/rollout/pods.sh"), $line)
+    };
+}
+use pods_script;

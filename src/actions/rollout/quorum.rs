@@ -1,17 +1,13 @@
-//! Stopping a control-plane node without etcd or its clients noticing.
+//! Stops a control-plane node only while the others can do without it.
 
-use super::pause;
+use super::pods_script;
 use crate::actions::balancer::withdraw;
 use crate::actions::prelude::*;
 use crate::cluster::etcd::Membership;
-use crate::cluster::wait;
+use crate::cluster::{api, wait};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const STOP: &str = concat!(
-    "set -euo pipefail\n",
-    include_str!("../../../templates/rollout/pods.sh"),
-    include_str!("../../../templates/rollout/stop.sh")
-);
+const STOP: &str = pods_script!(r#"[[ ! $1 ]] || keep_previous; stop_pods "${PODS[@]:1}""#);
 
 /// A static pod's id is a hash of the kubelet's own types, so a kubelet of another minor replaces every static pod.
 pub(super) fn kubelet_restarts_pods(world: &World, node: &Node) -> bool {
@@ -23,10 +19,9 @@ fn restarts_etcd(world: &World, node: &Node) -> bool {
     node.control_plane_update.as_ref().is_some_and(|update| update.restarts_etcd) || kubelet_restarts_pods(world, node)
 }
 
-/// What the plan says of a step that restarts the node's control plane.
-pub(super) fn outage_notice(world: &World, node: &Node) -> &'static str {
-    let outage = withdraw::is_outage(world, node) || (restarts_etcd(world, node) && is_outage(world));
-    if outage { ". Outage: the API is down meanwhile" } else { "" }
+/// Whether the API is down while the node's control plane restarts.
+pub(super) fn causes_outage(world: &World, node: &Node) -> bool {
+    withdraw::is_outage(world, node) || (restarts_etcd(world, node) && is_outage(world))
 }
 
 /// With fewer than three voters, etcd has no quorum while any of them restarts. The plan shows that as an outage.
@@ -41,12 +36,29 @@ fn is_outage(world: &World) -> bool {
 }
 
 async fn allows(run: &Run, node: &Node, step: &StepContext, survives: fn(&Membership, u64) -> bool) -> Result<()> {
-    wait::until(step, "enough healthy etcd members to spare this one", PATIENCE, || async {
+    let ask = || async {
         let (_, membership) = run.survivor(None).await?;
         let spared = membership.find(&node.name, None).is_none_or(|member| survives(&membership, member.id));
         if spared { Ok(()) } else { wait::not_yet(membership.summary()) }
-    })
-    .await
+    };
+    // Ctrl-C ends a wait, but not a step that can go straight on.
+    if ask().await.is_ok() {
+        return Ok(());
+    }
+    run.unless_interrupted(wait::until(step, "enough healthy etcd members to spare this one", PATIENCE, ask)).await
+}
+
+/// Waits until the node's API server is not the only one that is ready, unless the plan showed that outage.
+pub(super) async fn is_covered(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
+    let others = || run.control_plane().filter(|other| other.is_active() && other.name != node.name);
+    let ready = async |node: &Node| api::ready(&run.api_server(node).await?).await;
+    if others().next().is_none() || ready(node).await.is_err() {
+        return Ok(());
+    }
+    let covered = wait::until(step, "another API server to be ready", PATIENCE, || async {
+        futures::future::select_ok(others().map(|other| Box::pin(ready(other)))).await.map(drop)
+    });
+    run.unless_interrupted(covered).await
 }
 
 pub(in crate::actions) async fn allows_restart(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
@@ -54,7 +66,7 @@ pub(in crate::actions) async fn allows_restart(run: &Run, node: &Node, step: &St
     if restarts && !is_outage(run) { allows(run, node, step, Membership::survives_restart_of).await } else { Ok(()) }
 }
 
-pub(in crate::actions) async fn allows_removal(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
+async fn allows_removal(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
     allows(run, node, step, Membership::survives_removal_of).await
 }
 
@@ -68,12 +80,9 @@ async fn hand_over_leadership(run: &Run, node: &Node, step: &StepContext) -> Res
         // Rollouts go in the inventory's order, so the earliest other node is the likeliest to be done.
         let heirs = run.control_plane().filter(|other| other.is_active() && other.name != node.name);
         let heir = heirs
-            .filter_map(|other| membership.voters().find(|member| member.name == other.name && member.alive))
+            .filter_map(|other| membership.voters().find(|member| member.name == other.name && member.healthy))
             .next();
         let Some(heir) = heir.filter(|heir| heir.id != status.id) else { return Ok(()) };
-        let _paused = pause::api_servers(run).await;
-        // This read ends after the writes that were under way.
-        etcd.list(true).await?;
         etcd.hand_over_to(heir.id).await.map_err(|error| error.with_kind(crate::error::Kind::Unreachable))
     })
     .await
@@ -86,20 +95,27 @@ pub(in crate::actions) enum Previous {
     NotKept,
 }
 
-/// Draining leaves kept-alive connections in place. Stopping the API server ends them in good order,
-/// and only then are the balancer's closed.
+/// Draining leaves kept-alive connections in place. The API server ends them in good order as it stops, and only then
+/// are the balancer's closed. If this succeeds, the node's etcd can be stopped next.
 pub(in crate::actions) async fn stop_api_server(
     run: &Run,
     node: &Node,
     step: &StepContext,
     files: Previous,
 ) -> Result<()> {
-    if node.control_plane_update.is_none() || restarts_etcd(run, node) {
+    let leaves = node.course == Course::Leave;
+    let is_spared =
+        || async { if leaves { allows_removal(run, node, step).await } else { allows_restart(run, node, step).await } };
+    is_spared().await?;
+    is_covered(run, node, step).await?;
+    if leaves || restarts_etcd(run, node) {
         hand_over_leadership(run, node, step).await?;
     }
     run.still_locked()?;
     node.ssh.write(&[Owed::Update.file(&[])]).await?;
     step.waiting("its API server to stop");
     run.job(node, step, "stop", STOP, &[if files == Previous::Kept { "keep" } else { "" }]).await?;
-    withdraw::close_connections(run, node).await
+    withdraw::close_connections(run, node).await?;
+    // The API server took a while to stop, in which another member may have failed.
+    is_spared().await
 }

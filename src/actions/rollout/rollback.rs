@@ -1,15 +1,15 @@
 //! Gives a node back the control plane that it had, after an update that left it unhealthy.
 
+use super::{pods_script, quorum};
 use crate::actions::prelude::*;
+use crate::cluster::layout::ETCD_MANIFEST;
 use crate::cluster::{job, pods};
 
-const RESTORE: &str =
-    concat!("set -euo pipefail\n", include_str!("../../../templates/rollout/pods.sh"), "restore_previous");
+const RESTORE: &str = pods_script!("restore_previous");
 
-/// The old manifests stay, for an operator who had edited them. Then the debt is settled.
 pub(in crate::actions) async fn forget_previous(node: &Node) -> Result<()> {
-    let script = "cd /var/lib/keelson && if [[ -d previous ]]; then
-        rm -rf replaced previous.new && mv previous previous.new && mv previous.new/manifests replaced && rm -r previous.new; fi";
+    // Half of the folder would pass for all of it.
+    let script = "cd /var/lib/keelson && rm -rf previous.new && if [[ -d previous ]]; then mv previous previous.new && rm -r previous.new; fi";
     node.ssh.ok(Command::script("forget-previous", script, [""; 0])).await?;
     Owed::settle(&node.ssh, &[Owed::Update]).await
 }
@@ -37,6 +37,13 @@ impl Action for Rollback {
             return Ok(Outcome::Unchanged);
         }
         job::stop(&node.ssh).await?;
+        // With its old manifest back, an etcd that works restarts.
+        let now = run.state_now(node).await?;
+        let previous = now.previous_checksum(ETCD_MANIFEST);
+        if now.has_process("etcd") && previous.is_some() && previous != now.checksum(ETCD_MANIFEST) {
+            quorum::allows_restart(run, node, step).await?;
+        }
+        quorum::is_covered(run, node, step).await?;
         step.waiting("its previous files to be restored");
         run.job(node, step, "rollback", RESTORE, &[]).await?;
         pods::watching(node, run.api_ready(node, step)).await?;

@@ -2,31 +2,77 @@
 
 use serde_json::json;
 
-use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::cluster::kubeadm::{Recorded, diff};
+use crate::actions::{outdated, phases};
+use crate::cluster::kubeadm::{ConfigMaps, diff};
 use crate::cluster::objects::CORE_DNS;
-use crate::cluster::{pki, token};
+use crate::cluster::shared_settings::Comparison;
+use crate::cluster::token;
 
 const KUBE_PROXY: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
 
 pub(super) struct Upload;
 
+/// What an upload touches beyond kubeadm's own ConfigMaps.
+struct Reach {
+    upgraded: bool,
+    dns: bool,
+    proxy: bool,
+    proxy_restarts: bool,
+}
+
+impl Reach {
+    fn of(world: &World) -> Self {
+        // An upload that was cut short has changed the ConfigMaps, and not yet the record.
+        let written = world.api.as_ref().map(|api| (&api.recorded.settings, &world.comparison.record.settings));
+        let changes = || [(&world.current, &world.desired)].into_iter().chain(written);
+        let differs = |key: &str| changes().any(|(old, new)| old.cluster[key] != new.cluster[key]);
+        let upgraded = differs("kubernetesVersion");
+        let images = upgraded || differs("imageRepository");
+        let proxy_restarts = changes().any(|(old, new)| !diff(&old.kube_proxy, &new.kube_proxy).is_empty());
+        let dns = images || differs("dns") || world.current.patches != world.desired.patches;
+        Self { upgraded, dns, proxy: images || proxy_restarts, proxy_restarts }
+    }
+}
+
 #[async_trait]
 impl Action for Upload {
     fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        let lines = diff(&json!(world.current), &json!(world.desired));
-        (!lines.is_empty()).then(|| Change::new("update the cluster's shared settings and add-ons").with_details(lines))
+        if !world.needs_upload() {
+            return None;
+        }
+        let mut lines = diff(&json!(world.current), &json!(world.desired));
+        let Reach { dns, proxy, proxy_restarts, .. } = Reach::of(world);
+        lines.extend(dns.then(|| "kubeadm applies its CoreDNS add-on again, if the cluster has it".to_owned()));
+        lines.extend(proxy.then(|| "kubeadm applies its kube-proxy add-on again, if the cluster has it".to_owned()));
+        lines.extend(proxy_restarts.then(|| "kube-proxy's pods restart one by one".to_owned()));
+        if lines.is_empty() {
+            return Some(Change::new("record the shared settings, which the cluster already has"));
+        }
+        let Comparison { undone, gained, .. } = &world.comparison;
+        lines.extend(
+            undone.iter().map(|edit| format!("drift: {edit} was edited in the cluster, and the inventory sets it")),
+        );
+        lines.extend(gained.iter().map(|default| format!("new default: {}", default.gain)));
+        let change = Change::new("update the cluster's shared settings and add-ons").with_details(lines);
+        Some(Change { destructive: !undone.is_empty(), ..change })
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let (api, old, new) = (run.api().await?, &run.current, &run.desired);
-        let differs = |key: &str| old.cluster[key] != new.cluster[key];
-        let upgraded = differs("kubernetesVersion");
-        let images = upgraded || differs("imageRepository");
+        let api = run.api().await?;
+        let Some(seen) = &run.api else { return Ok(Outcome::Unchanged) };
+        // Adoption has put the edits to the static pods there.
+        let mut expected = seen.config_maps.documents()?;
+        if seen.hand_edits.is_some() {
+            expected["cluster"] = seen.recorded.settings.cluster.clone();
+        }
+        if !diff(&expected, &ConfigMaps::read(api).await?.documents()?).is_empty() {
+            return Err(outdated("kubeadm's ConfigMaps have changed since the plan was made"));
+        }
+        let Reach { upgraded, dns, proxy, proxy_restarts } = Reach::of(run);
         // An add-on that the cluster does without is not brought back.
-        let dns = (images || differs("dns") || old.patches != new.patches) && api.get(CORE_DNS).await?.is_some();
-        let proxy = (images || old.kube_proxy != new.kube_proxy) && api.get(KUBE_PROXY).await?.is_some();
+        let dns = dns && api.get(CORE_DNS).await?.is_some();
+        let proxy = proxy && api.get(KUBE_PROXY).await?.is_some();
         let wanted = [
             (true, "upload-config all"),
             (upgraded, "bootstrap-token --skip-token-print"),
@@ -35,17 +81,16 @@ impl Action for Upload {
         ];
         let args: Vec<&str> = wanted.into_iter().filter_map(|(wanted, phase)| wanted.then_some(phase)).collect();
         step.waiting("kubeadm");
-        run.phases(node, step, new, "upload", phases!("rollout/upload.sh"), &args).await?;
+        run.phases(node, step, &run.desired, "upload", phases!("rollout/upload.sh"), &args).await?;
         for name in token::leftovers(api).await? {
             token::revoke(api, &name).await?;
         }
-        if proxy && old.kube_proxy != new.kube_proxy {
+        if proxy && proxy_restarts {
             // Its pods read their ConfigMap only when they start.
-            let annotations = json!({"keelson/settings": pki::sha256(new.kube_proxy.to_string().as_bytes())});
+            let annotations = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now()});
             api.patch(KUBE_PROXY, &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}})).await?;
         }
-        let adopted = run.api.as_ref().and_then(|facts| facts.recorded.adopted.clone());
-        Recorded { settings: new.clone(), adopted, saved: true }.save(api).await?;
+        run.comparison.record.save(api).await?;
         Ok(Outcome::Changed)
     }
 }

@@ -38,11 +38,14 @@ pub(crate) struct Manifest {
     pub(crate) taken: Timestamp,
     /// What the control plane ran with.
     pub(crate) settings: Settings,
+    /// As in the hosts' marks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
 }
 
 impl Manifest {
     pub(crate) fn new(cluster: &str, settings: Settings) -> Self {
-        Self { version: VERSION, cluster: cluster.to_owned(), taken: Timestamp::now(), settings }
+        Self { version: VERSION, cluster: cluster.to_owned(), taken: Timestamp::now(), settings, id: None }
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 pub(crate) use self::key::{CIPHERTEXT, Key};
 use super::audit;
 use super::course::refuse_all;
-use super::kubeadm::merge;
+use super::kubeadm::{Settings, merge};
 use super::layout::{DECRYPTION, ENCRYPTION};
 use super::node::{Course, Node};
 use super::world::{Phase, World};
@@ -63,6 +63,14 @@ impl Encryption {
         self.wanted && self.next != Stage::Writing
     }
 
+    /// Puts the next stage in the settings.
+    pub(super) fn configure(self, settings: &mut Settings) {
+        if let Some(file) = self.next.file() {
+            merge(&mut settings.cluster, &json!({"apiServer": {"extraArgs": [{"name": FLAG, "value": file}]}}));
+            audit::mount_own_files(&mut settings.cluster);
+        }
+    }
+
     pub(crate) fn is_changing(self) -> bool {
         (self.lowest, self.highest) != (self.next, self.next)
     }
@@ -83,8 +91,8 @@ impl World {
         self.servers().flat_map(|node| node.facts().sections.lines("encryption")).chain(shared)
     }
 
-    /// Picks the next stage, and puts it in the desired settings.
-    pub(super) fn settle_encryption(&mut self) {
+    /// Picks the next stage.
+    pub(super) fn next_encryption(&self) -> Encryption {
         let stages = || self.encryption_files().map(|file| Stage::of(Some(file)));
         let (lowest, highest) = (stages().min().unwrap_or_default(), stages().max().unwrap_or_default());
         let wanted = self.inventory.extras.encrypt_secrets == Some(true);
@@ -95,14 +103,7 @@ impl World {
             (true, _) => Stage::Reading,
             (false, _) => highest.min(Stage::Reading),
         };
-        self.encryption = Encryption { lowest, highest, next, wanted };
-        if let Some(file) = next.file() {
-            // With no API to ask, the cluster's present settings are taken to be the desired ones.
-            for settings in [&mut self.desired].into_iter().chain(self.api.is_none().then_some(&mut self.current)) {
-                merge(&mut settings.cluster, &json!({"apiServer": {"extraArgs": [{"name": FLAG, "value": file}]}}));
-                audit::mount_own_files(&mut settings.cluster);
-            }
-        }
+        Encryption { lowest, highest, next, wanted }
     }
 
     /// Refuses whatever could leave an API server with a Secret that it cannot read.
@@ -166,6 +167,19 @@ impl World {
             ),
             None => Ok(()),
         }
+    }
+
+    /// A wipe removes the key, so a node that stays must have it too.
+    pub(super) fn admit_loss_of_key(&self, leaving: &Node) -> Result<()> {
+        let key = leaving.facts().sections.get(ENCRYPTION).filter(|_| self.encryption.highest > Stage::Off);
+        let mut staying = self.control_plane().filter(|node| node.is_active());
+        if key.is_none() || staying.any(|node| node.facts().sections.get(ENCRYPTION) == key) {
+            return Ok(());
+        }
+        refusal(
+            format!("no node that stays has the {ENCRYPTION} that {} has", leaving.name),
+            "run `keelson apply` first, which copies the key to every control-plane node",
+        )
     }
 
     /// The cluster's key as the hosts hold it. `None` if it is yet to be made.

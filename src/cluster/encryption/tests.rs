@@ -33,12 +33,13 @@ fn running(lines: &str, servers: [Stage; 3], shared: Stage) -> World {
     world.current.cluster["apiServer"]["extraArgs"] = flags.into();
     world.desired = world.current.clone();
     (world.phase, world.api) = (Phase::Running, Some(ApiFacts::default()));
-    world.settle_encryption();
+    world.encryption = world.next_encryption();
+    world.encryption.configure(&mut world.desired);
     world
 }
 
 fn refused(mut world: World) -> String {
-    world.settle_encryption();
+    world.encryption = world.next_encryption();
     world.admit_encryption().unwrap_err().message.clone()
 }
 
@@ -159,7 +160,7 @@ async fn a_node_that_leaves_gives_up_the_key_only_if_another_has_it() {
     give(&leaves);
     let mut world = observed(stays.folder(), ON, &[&stays, &leaves]).await;
     world.nodes[0].course = Course::Stay;
-    let run = crate::actions::Run::new(world, Default::default());
+    let run = crate::actions::Run::new(world, Default::default(), Default::default());
     let withdraw = crate::actions::named("remove-encryption-key").unwrap();
     assert!(withdraw.run(&run, &run.nodes[1], &testing::step()).await.is_err() && leaves.folder().join(file).exists());
     give(&stays);

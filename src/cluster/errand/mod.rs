@@ -23,6 +23,8 @@ use crate::sealed::Sealed;
 pub(crate) enum Errand {
     #[default]
     None,
+    /// Of the whole cluster.
+    Reset,
     Backup(Destination),
     Restore(Sealed<Restoring>),
 }

@@ -45,16 +45,17 @@ impl Renewal {
         if world.phase == Phase::Dark {
             return world.decide();
         }
-        let differs = |node: &Node| {
-            update::applied(world, node, Part::ControlPlane) != update::desired(world, node, Part::ControlPlane)
-        };
-        refuse_all(members().filter(|node| node.owes(Owed::Update) && differs(node)).map(|node| {
-            Error::refused(format!("a change to {} was cut short", node.name))
-                .with_fix("finish it with `keelson apply`")
-        }))?;
+        refuse_all(
+            members()
+                .filter(|node| node.owes(Owed::Update) && update::is_outdated(world, node, Part::ControlPlane))
+                .map(|node| {
+                    Error::refused(format!("a change to {} was cut short", node.name))
+                        .with_fix("finish it with `keelson apply`")
+                }),
+        )?;
 
         // What the inventory has changed waits for `apply`.
-        world.desired = world.current.clone();
+        world.keep_settings();
         for node in world.nodes.iter_mut().filter(|node| !node.absent && node.standing == Standing::Member) {
             if node.is_control_plane() {
                 node.course = if node.owes(Owed::Update) { Course::Stay } else { course_in(node).0 };
@@ -64,6 +65,7 @@ impl Renewal {
                 node.course = Course::Finish;
             }
         }
+        world.count_courses();
         refuse_all(costs_the_quorum(world))?;
         world.admit_balancers()
     }
@@ -72,11 +74,15 @@ impl Renewal {
 /// With fewer than three voters any restart does, and the plan shows the outage.
 fn costs_the_quorum(world: &World) -> Option<Error> {
     let etcd = world.etcd.as_ref().filter(|_| world.control_plane().any(|node| node.control_plane_update.is_some()))?;
-    let started = |name: &str| world.node(name).is_some_and(Node::is_active);
-    let (voters, up) = (etcd.voters().count(), etcd.voters().filter(|it| it.alive || started(&it.name)).count());
+    let started = |name: &str| {
+        world
+            .node(name)
+            .is_some_and(|node| node.course == Course::Finish || (node.is_active() && node.owes(Owed::Update)))
+    };
+    let (voters, up) = (etcd.voters().count(), etcd.voters().filter(|it| it.healthy || started(&it.name)).count());
     (voters >= 3 && up <= voters / 2 + 1).then(|| {
         Error::refused("restarting a control-plane node would cost etcd its quorum")
             .with_seen(etcd.summary())
-            .with_fix("first bring back or replace the members that do not answer")
+            .with_fix("first bring back or replace the members that are not healthy")
     })
 }

@@ -44,6 +44,7 @@ impl Reset {
         }
         self.ca_hash = self.ca_hash.take().or(world.ca_hash.clone());
         if self.is_whole() {
+            world.errand = super::Errand::Reset;
             world.nodes.iter_mut().filter(|node| node.is_usable()).for_each(|node| node.course = Course::Stay);
             return Ok(false);
         }
@@ -76,6 +77,7 @@ impl Reset {
         world.count_courses();
         if running {
             world.admit_membership()?;
+            world.nodes.iter().filter(|node| named(node)).try_for_each(|node| world.admit_loss_of_key(node))?;
             world.admit_balancers()?;
         }
         Ok(running)
@@ -84,8 +86,19 @@ impl Reset {
 
 fn obstacle(world: &World, node: &Node) -> Option<Error> {
     let name = &node.name;
+    let reports_from = node.object.as_ref().filter(|object| !object.lost).map_or(&[][..], |object| &object.addresses);
     match &node.standing {
         Standing::Foreign(error) => Some(error.clone()),
+        _ if node.trouble.is_none()
+            && !reports_from.is_empty()
+            && !reports_from.iter().any(|it| node.addresses.contains(it)) =>
+        {
+            let error = Error::refused(format!(
+                "{name} is running at {}, and its `host` leads to another machine",
+                reports_from[0]
+            ));
+            Some(error.with_fix("correct its `host` in the inventory"))
+        }
         // A host that answers and is not the node's any more has been wiped already, unless its member is alive elsewhere.
         Standing::Unreachable if node.trouble.is_some() || node.etcd_member.as_ref().is_some_and(|it| it.alive) => {
             let error = Error::refused(format!("the host of {name} cannot be reached, or is no longer this node's"))

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Errand;
 use crate::cluster::backup::{Backup, Keys};
 use crate::cluster::course::refuse_all;
+use crate::cluster::kubeadm::merge;
 use crate::cluster::node::{Course, Node, Role};
 use crate::cluster::records::{self, Owed, Part};
-use crate::cluster::update::version_of;
 use crate::cluster::world::{Phase, World};
 use crate::error::{Error, Result};
 use crate::sealed::Sealed;
@@ -83,6 +84,14 @@ impl Restore {
         admit(world, &backup)?;
         set_courses(world);
         (world.ca_hash, world.current) = (Some(backup.ca_hash.clone()), backup.manifest.settings.clone());
+        if !world.nodes.iter().any(|node| node.is_usable() && node.role != Role::Balancer && node.is_marked()) {
+            world.cluster_id.clone_from(&backup.manifest.id);
+        }
+        // Data that has outgrown the backup's quota would raise its alarm again.
+        let mut flags = world.inventory.kubeadm.cluster["etcd"]["local"]["extraArgs"].as_array().into_iter().flatten();
+        if let Some(quota) = flags.rfind(|flag| flag["name"] == "quota-backend-bytes") {
+            merge(&mut world.current.cluster, &json!({"etcd": {"local": {"extraArgs": [quota]}}}));
+        }
         world.errand = Errand::Restore(Sealed::new(Restoring { order: self.clone(), backup }));
         world.admit_balancers().map(|()| true)
     }
@@ -110,7 +119,9 @@ fn admit(world: &World, backup: &Backup) -> Result<()> {
         if node.facts().ca_hash.as_ref().is_some_and(|hash| *hash != backup.ca_hash) {
             return Some(Error::refused(format!("{} has another CA than the backup", node.name)).with_fix(wipe_first));
         }
-        let newer = version_of(&node.applied(Part::Kubelet)?.settings).filter(|version| version > wanted)?;
+        let newer = node
+            .newest_version(Part::Kubelet)
+            .filter(|version| node.facts().has_cluster_state() && version > wanted)?;
         Some(Error::refused(format!("{} runs {newer}, which is newer than the backup", node.name)).with_fix(wipe_first))
     }))?;
     // Hosts that run two etcd clusters are all wiped. A cluster on other hosts would go on beside this one.

@@ -35,7 +35,13 @@ pub(crate) fn merge(base: &mut Value, over: &Value) {
     }
 }
 
-fn is_named(key: &str) -> bool {
+pub(crate) fn merged(base: &Value, over: &Value) -> Value {
+    let mut merged = base.clone();
+    merge(&mut merged, over);
+    merged
+}
+
+pub(super) fn is_named(key: &str) -> bool {
     matches!(key, "extraArgs" | "kubeletExtraArgs" | "extraVolumes")
 }
 
@@ -54,10 +60,15 @@ pub(crate) fn diff(old: &Value, new: &Value) -> Vec<String> {
     lines.into_iter().map(|((path, value), sign)| format!("{sign} {path}: {}", shown(path, value))).collect()
 }
 
-fn shown<'a>(path: &str, value: &'a str) -> &'a str {
+/// Whether the value of the setting at this path must not be shown.
+pub(super) fn is_secret(path: &str) -> bool {
     let last = path.rsplit(['.', '[']).next().unwrap_or(path).to_lowercase();
     let secret = ["password", "secret", "token"].iter().any(|word| last.trim_end_matches(']').ends_with(word));
-    if secret || path.contains("extraEnvs") { "[hidden]" } else { value }
+    secret || path.contains("extraEnvs")
+}
+
+fn shown<'a>(path: &str, value: &'a str) -> &'a str {
+    if is_secret(path) { "[hidden]" } else { value }
 }
 
 fn flatten(path: &str, value: &Value, lines: &mut Vec<(String, String)>) {

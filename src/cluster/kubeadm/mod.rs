@@ -1,15 +1,21 @@
 //! kubeadm's configuration: rendered from `templates/kubeadm`, with the inventory's overrides merged in.
 
+pub(crate) mod defaults;
+pub(crate) mod dry_run;
+mod edit;
 mod merge;
 mod node;
+mod record;
 mod settings;
 
 use serde::Serialize;
 use serde_json::Value;
 
-pub(crate) use self::merge::{diff, merge};
-pub(crate) use self::node::{init_files, join_files, kubelet_part, phase_files};
-pub(crate) use self::settings::{Recorded, Settings};
+pub(crate) use self::edit::{Edit, edited};
+pub(crate) use self::merge::{diff, merge, merged};
+pub(crate) use self::node::{DERIVED_FLAGS, init_files, join_files, kubelet_flags, kubelet_part, phase_files};
+pub(crate) use self::record::{ConfigMaps, Recorded};
+pub(crate) use self::settings::Settings;
 use crate::error::{OrFail, Result};
 use crate::template::{self, Syntax};
 

@@ -14,8 +14,15 @@ const INIT: &str = include_str!("../../../templates/kubeadm/init.yaml");
 const JOIN: &str = include_str!("../../../templates/kubeadm/join.yaml");
 
 /// kubeadm works these out anew each time that it writes the kubelet's flags.
-const DERIVED_FLAGS: [&str; 4] =
+pub(crate) const DERIVED_FLAGS: [&str; 4] =
     ["pod-infra-container-image", "container-runtime-endpoint", "hostname-override", "register-with-taints"];
+
+/// The names and values in a `kubeadm-flags.env`.
+pub(crate) fn kubelet_flags(file: &str) -> Vec<(&str, &str)> {
+    let line = file.lines().find_map(|line| line.strip_prefix("KUBELET_KUBEADM_ARGS=")).unwrap_or_default();
+    let words = line.trim().trim_matches('"').split_whitespace().filter_map(|word| word.strip_prefix("--"));
+    words.map(|flag| flag.split_once('=').unwrap_or((flag, "true"))).collect()
+}
 
 /// Where a node's own kubelet settings start from. It is fixed when the node enters the cluster.
 fn origin(node: &Node) -> Value {
@@ -26,9 +33,7 @@ fn origin(node: &Node) -> Value {
         return json!({"overrides": if node.course == Course::Init { "init" } else { "join" }});
     }
     // An adopted node keeps the flags that it has.
-    let line = node.facts().sections.lines("/var/lib/kubelet/kubeadm-flags.env").next().unwrap_or_default();
-    let words = line.split_once('=').map_or("", |(_, flags)| flags).trim_matches('"').split_whitespace();
-    let flags: Vec<(&str, &str)> = words.filter_map(|word| word.strip_prefix("--")?.split_once('=')).collect();
+    let flags = kubelet_flags(node.facts().sections.get(layout::KUBELET_FLAGS).unwrap_or_default());
     let socket = flags.iter().find(|(name, _)| *name == "container-runtime-endpoint").map(|(_, value)| value);
     let kept = flags
         .iter()

@@ -5,15 +5,11 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{merge, render, to_yaml};
-use crate::cluster::api::Api;
+use super::{Edit, defaults, edited, merge, render};
 use crate::cluster::observe::etcd_data_dir;
-use crate::cluster::records;
-use crate::error::{OrFail, Result};
+use crate::error::Result;
 use crate::inventory::Inventory;
 
-const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
-const RECORD: &str = "keelson";
 const STATIC_PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,8 +28,8 @@ fn ranges(ranges: &[IpNet]) -> String {
 }
 
 impl Settings {
-    /// What the inventory asks for. An adopted cluster starts from its own settings in place of Keelson's.
-    pub(crate) fn desired(inventory: &Inventory, version: &Version, adopted: Option<&Self>) -> Result<Self> {
+    /// What the templates give. Every cluster that Keelson builds has these, and its age decides which defaults join them.
+    pub(crate) fn from_templates(inventory: &Inventory, version: &Version) -> Result<Self> {
         let values = json!({
             "name": inventory.name,
             "version": format!("v{version}"),
@@ -42,21 +38,22 @@ impl Settings {
             "pods": ranges(&inventory.network.pods),
             "services": ranges(&inventory.network.services),
         });
-        let mut settings = match adopted {
-            Some(adopted) => adopted.clone(),
-            None => Self {
-                cluster: render("cluster.yaml", include_str!("../../../templates/kubeadm/cluster.yaml"), &values)?,
-                kubelet: render("kubelet.yaml", include_str!("../../../templates/kubeadm/kubelet.yaml"), &values)?,
-                kube_proxy: render(
-                    "kube-proxy.yaml",
-                    include_str!("../../../templates/kubeadm/kube-proxy.yaml"),
-                    &values,
-                )?,
-                ..Self::default()
-            },
-        };
-        let overrides = &inventory.kubeadm;
-        merge(&mut settings.cluster, &json!({"kubernetesVersion": values["version"]}));
+        Ok(Self {
+            cluster: render("cluster.yaml", include_str!("../../../templates/kubeadm/cluster.yaml"), &values)?,
+            kubelet: render("kubelet.yaml", include_str!("../../../templates/kubeadm/kubelet.yaml"), &values)?,
+            kube_proxy: render("kube-proxy.yaml", include_str!("../../../templates/kubeadm/kube-proxy.yaml"), &values)?,
+            ..Self::default()
+        })
+    }
+
+    /// The base of a cluster that is created today.
+    pub(crate) fn for_new_cluster(inventory: &Inventory, version: &Version) -> Result<Self> {
+        Ok(defaults::all().iter().fold(Self::from_templates(inventory, version)?, |base, it| it.added_to(&base)))
+    }
+
+    /// What the inventory asks of a cluster that has this base.
+    pub(crate) fn with_inventory(&self, inventory: &Inventory, version: &Version) -> Self {
+        let (mut settings, overrides) = (self.with_version(version), &inventory.kubeadm);
         merge(&mut settings.cluster, &overrides.cluster);
         if inventory.extras.audit_log {
             crate::cluster::audit::switch_on(&mut settings);
@@ -67,7 +64,25 @@ impl Settings {
         }
         settings.patches = overrides.patches.iter().map(|patch| json!(patch)).collect();
         settings.port = inventory.api_server_port;
-        Ok(settings)
+        settings
+    }
+
+    pub(crate) fn with_version(&self, version: &Version) -> Self {
+        let mut settings = self.clone();
+        merge(&mut settings.cluster, &json!({"kubernetesVersion": format!("v{version}")}));
+        settings
+    }
+
+    /// The three documents that kubeadm keeps in ConfigMaps, under the inventory's names for them.
+    pub(crate) fn documents(&self) -> Value {
+        json!({"cluster": self.cluster, "kubelet": self.kubelet, "kubeProxy": self.kube_proxy})
+    }
+
+    /// The edits are to [`Self::documents`].
+    pub(crate) fn with_edits<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> Self {
+        let mut documents = edited(&self.documents(), edits);
+        let [cluster, kubelet, kube_proxy] = ["cluster", "kubelet", "kubeProxy"].map(|key| documents[key].take());
+        Self { cluster, kubelet, kube_proxy, ..self.clone() }
     }
 
     /// Keelson's default is for new clusters. One that exists keeps its type of key, unless the inventory names one.
@@ -76,12 +91,6 @@ impl Settings {
         if inventory.kubeadm.cluster.get(KEY).is_none() && current.cluster.is_object() {
             merge(&mut self.cluster, &json!({KEY: current.cluster[KEY]}));
         }
-    }
-
-    /// Replaces the ClusterConfiguration in kubeadm's ConfigMap.
-    pub(crate) async fn tell_kubeadm(&self, api: &Api) -> Result<()> {
-        let data = json!({"data": {"ClusterConfiguration": to_yaml(&[&self.cluster])?}});
-        api.patch(&format!("{CONFIG_MAPS}/kubeadm-config"), &data).await
     }
 
     pub(crate) fn version(&self) -> Option<Version> {
@@ -116,6 +125,12 @@ impl Settings {
         }
     }
 
+    /// These settings, with the kubelet as a node's record has it.
+    pub(crate) fn with_kubelet_part(&self, part: &Value) -> Self {
+        let patches = part["patches"].as_array().cloned().unwrap_or_default();
+        Self { kubelet: part["kubelet"].clone(), patches, ..self.clone() }
+    }
+
     /// The inventory's value and this one, for each setting that is fixed for a cluster's life and differs.
     pub(crate) fn conflicts(&self, inventory: &Inventory, desired: &Self) -> Vec<(&'static str, String, String)> {
         let text = |pointer: &str| self.cluster.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
@@ -138,49 +153,6 @@ impl Settings {
     }
 }
 
-/// The settings as the cluster has them, kept in a ConfigMap.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Recorded {
-    /// What kubeadm's own ConfigMaps were last made from.
-    pub(crate) settings: Settings,
-    /// What they held when Keelson first met the cluster, if it did not build it.
-    pub(crate) adopted: Option<Settings>,
-    /// The ConfigMap exists. Until then the rest is read from kubeadm's.
-    #[serde(skip)]
-    pub(crate) saved: bool,
-}
-
-impl Recorded {
-    pub(crate) async fn read(api: &Api, port: u16) -> Result<Self> {
-        let entry = async |name: &str, key: &str| -> Result<Option<String>> {
-            let map = api.get(&format!("{CONFIG_MAPS}/{name}")).await?;
-            Ok(map.and_then(|map| map["data"][key].as_str().map(str::to_owned)))
-        };
-        if let Some(text) = entry(RECORD, "settings").await? {
-            return Ok(Self { saved: true, ..records::decode("the ConfigMap kube-system/keelson", &text)? });
-        }
-        let document = async |name: &str, key: &str| match entry(name, key).await? {
-            Some(text) => {
-                serde_saphyr::from_str(&text).or_fail(format_args!("cannot read the ConfigMap kube-system/{name}"))
-            }
-            None => Ok(Value::Null),
-        };
-        let settings = Settings {
-            cluster: document("kubeadm-config", "ClusterConfiguration").await?,
-            kubelet: document("kubelet-config", "kubelet").await?,
-            kube_proxy: document("kube-proxy", "config.conf").await?,
-            patches: Vec::new(),
-            port,
-        };
-        Ok(Self { adopted: Some(settings.clone()), settings, saved: false })
-    }
-
-    pub(crate) async fn save(&self, api: &Api) -> Result<()> {
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": {"settings": records::encode(self)}});
-        api.apply(&format!("{CONFIG_MAPS}/{RECORD}"), &map).await.map(drop)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -190,7 +162,9 @@ mod tests {
         let settled = |named: Value, current: Value| {
             let mut inventory = crate::cluster::testing::inventory(1, 0);
             inventory.kubeadm.cluster = named;
-            let mut desired = Settings::desired(&inventory, inventory.kubernetes.as_ref().unwrap(), None).unwrap();
+            let version = inventory.kubernetes.as_ref().unwrap();
+            let mut desired =
+                Settings::for_new_cluster(&inventory, version).unwrap().with_inventory(&inventory, version);
             desired.keep_key_type(&inventory, &Settings { cluster: current, ..Settings::default() });
             desired.cluster.get("encryptionAlgorithm").cloned()
         };

@@ -14,6 +14,7 @@ use crate::cluster::endpoint::{self, Anyone};
 use crate::cluster::etcd::Membership;
 use crate::cluster::https::{self, Https, Identity};
 use crate::cluster::node::{Node, Standing};
+use crate::cluster::versions::SKEW;
 use crate::cluster::world::{Phase, World};
 use crate::cluster::{layout, pki};
 use crate::diagnose::evidence;
@@ -71,7 +72,8 @@ pub(super) fn judge(scope: Scope, surveys: &Surveys, now: Timestamp) -> Vec<Find
         None if found.iter().any(Finding::is_error) => found.push(Finding::not_run("etcd", "no member could be asked")),
         None => found.push(Finding::error("etcd-no-quorum", "no member of etcd answers")),
     }
-    for node in nodes.filter(|node| node.is_control_plane()) {
+    // What cannot write loses its lease and exits, which is no fault of its own.
+    for node in nodes.filter(|node| node.is_control_plane() && world.admit_writes().is_ok()) {
         let survey = surveys.get(&node.name).filter(|survey| survey.value("listeners").is_some());
         let silent = COMPONENT_PORTS.iter().filter(|(_, port)| survey.is_some_and(|survey| !survey.holds(*port)));
         let mut down: Vec<String> = silent.map(|(name, _)| format!("{name} is not listening")).collect();
@@ -79,7 +81,10 @@ pub(super) fn judge(scope: Scope, surveys: &Surveys, now: Timestamp) -> Vec<Find
         found.extend((!down.is_empty()).then(|| Finding::error("control-plane-down", down.join("; ")).on(&node.name)));
     }
     found.extend(
-        scope.nodes().filter(|node| node.is_usable() && !scope.is_new(node)).filter_map(|it| readiness(world, it)),
+        scope
+            .nodes()
+            .filter(|node| node.is_usable() && !scope.is_new(node) && world.admit_writes().is_ok())
+            .filter_map(|it| readiness(world, it)),
     );
     found.extend(world.ambiguity.iter().map(|error| Finding::from_error(error, "leftover-state")));
     if world.api.is_some() {
@@ -100,7 +105,8 @@ pub(super) fn etcd(world: &World, membership: &Membership) -> Vec<Finding> {
             _ if member.learner => {
                 Finding::error("etcd-learner-not-started", format!("{member} has not been promoted"))
             }
-            _ if member.alive => return None,
+            _ if member.healthy || (member.alive && !membership.quorum) => return None,
+            _ if member.alive => Finding::error("etcd-member-unhealthy", format!("{member} {}", member.condition())),
             Some(node) if !node.absent && (node.facts().has_etcd_data() || node.is_entering() && !node.stale) => {
                 Finding::error("control-plane-down", format!("{member} does not answer"))
             }
@@ -108,7 +114,8 @@ pub(super) fn etcd(world: &World, membership: &Membership) -> Vec<Finding> {
         };
         Some(node.into_iter().fold(finding, |finding, node| finding.on(&node.name)))
     });
-    lost.into_iter().chain(members).collect()
+    let alarms = membership.alarms.iter().map(|alarm| Finding::error(alarm.fault.cause(), alarm.describe(membership)));
+    lost.into_iter().chain(alarms).chain(members).collect()
 }
 
 fn expiring(what: &str, expiry: Timestamp, now: Timestamp) -> Option<Finding> {
@@ -147,19 +154,20 @@ fn readiness(world: &World, node: &Node) -> Option<Finding> {
 }
 
 fn versions(world: &World) -> Vec<Finding> {
-    let Some(cluster) = world.current.version() else { return Vec::new() };
+    let Some(server) = world.running_version() else { return Vec::new() };
     let nodes = world.api.iter().flat_map(|api| api.nodes.values());
     let kubelets = nodes.filter_map(|node| {
-        let kubelet = node.kubelet.as_ref().filter(|kubelet| kubelet.minor != cluster.minor)?;
-        let finding = Finding::error("version-skew", format!("the kubelet is {kubelet}, and the cluster is {cluster}"));
-        let supported = kubelet.minor < cluster.minor && cluster.minor - kubelet.minor <= 3;
-        Some(if supported { finding.softened() } else { finding }.on(&node.name))
+        let ahead = |kubelet: &&semver::Version| world.inventory.kubernetes.as_ref().is_some_and(|it| *kubelet > it);
+        let kubelet = node.kubelet.as_ref().filter(|kubelet| kubelet.minor != server.minor || ahead(kubelet))?;
+        let mut finding = Finding::error(SKEW, format!("the kubelet is {kubelet}, and the oldest API server is {server}"));
+        if ahead(&kubelet) {
+            finding = finding.with_fix(format!(
+                "`keelson apply` never lowers a version. Set `kubernetes: {kubelet}` and apply, or put the older kubelet back."
+            ));
+        }
+        Some(if world.supports_kubelet(kubelet) { finding.softened() } else { finding }.on(&node.name))
     });
-    let wanted =
-        world.inventory.kubernetes.as_ref().filter(|it| it.minor < cluster.minor || it.minor > cluster.minor + 1);
-    let leap = wanted
-        .map(|it| Finding::error("version-skew", format!("the inventory has {it}, and the cluster is {cluster}")));
-    kubelets.chain(leap).collect()
+    world.version_conflict().map(|error| Finding::from_error(&error, SKEW)).into_iter().chain(kubelets).collect()
 }
 
 fn settings(world: &World) -> Vec<Finding> {

@@ -213,8 +213,10 @@ fn reads_install_configs_without_quoting_them() {
 
 fn running_world() -> World {
     let mut world = blank_world(1);
-    let member = |id: u64| Member { id, name: format!("cp{id}"), address: None, learner: false, alive: true };
-    world.etcd = Some(Membership { cluster_id: 1, members: (1..=3).map(member).collect(), quorum: true });
+    let member =
+        |id: u64| Member { id, name: format!("cp{id}"), address: None, learner: false, alive: true, healthy: true };
+    world.etcd =
+        Some(Membership { cluster_id: 1, members: (1..=3).map(member).collect(), quorum: true, alarms: Vec::new() });
     world.phase = Phase::Running;
     for node in &mut world.nodes {
         node.seen = Some(facts("192.0.2.1/24", "\x1etraces\netcd-data\nkubelet\n\x1eunits\nkubelet.service\n"));
@@ -235,9 +237,12 @@ fn judges_a_running_cluster() {
         &mut world.etcd.as_mut().unwrap().members[2]
     }
     assert_eq!(judged(&|_| {}), "");
-    assert_eq!(judged(&|world| third(world).alive = false), "control-plane-down");
+    assert_eq!(judged(&|world| third(world).healthy = false), "etcd-member-unhealthy");
+    assert_eq!(judged(&|world| (third(world).alive, third(world).healthy) = (false, false)), "control-plane-down");
     assert_eq!(judged(&|world| third(world).learner = true), "etcd-learner-not-started");
-    let gone = |world: &mut World| *third(world) = Member { name: "old".into(), alive: false, ..third(world).clone() };
+    let gone = |world: &mut World| {
+        *third(world) = Member { name: "old".into(), alive: false, healthy: false, ..third(world).clone() }
+    };
     assert_eq!(judged(&gone), "etcd-stale-member");
     assert_eq!(judged(&|world| world.etcd.as_mut().unwrap().quorum = false), "etcd-no-quorum");
     assert_eq!(judged(&|world| world.nodes[1].api_ready = false), "control-plane-down");

@@ -28,7 +28,8 @@ pub(super) fn admit_names(built_in: &[&Entry], read: &Read) -> Result<()> {
 
 fn can_share_a_host(one: Hosts, other: Hosts) -> bool {
     use Hosts::{
-        All, Balancers, ControlPlane, Coordinator, First, FormerBalancers, Joiners, Leaving, Members, Nodes, Workers,
+        All, Balancers, ControlPlane, Coordinator, First, FormerBalancers, Joiners, Leaving, Members, Nodes, PodHosts,
+        Workers,
     };
     let apart = |one, other| {
         matches!(
@@ -37,7 +38,7 @@ fn can_share_a_host(one: Hosts, other: Hosts) -> bool {
                 | (First, Joiners | Members)
                 | (Joiners, Members)
                 | (
-                    First | Joiners | Members | ControlPlane | Workers | Nodes | Balancers | All,
+                    First | Joiners | Members | ControlPlane | Workers | Nodes | PodHosts | Balancers | All,
                     Leaving | FormerBalancers
                 )
         )

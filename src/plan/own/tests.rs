@@ -139,10 +139,26 @@ async fn a_command_outlives_its_run_and_is_not_started_twice() {
 
 #[tokio::test]
 async fn once_for_the_cluster_is_recorded_on_every_control_plane_node() {
-    let cp1 = host_with("- {id: user/a, hosts: coordinator, action: run, once: true, command: 'true'}").await;
+    let cp1 =
+        host_with("- {id: user/a, hosts: coordinator, action: run, once: true, command: 'echo ran >>/etc/count'}")
+            .await;
     let (cp2, cp3) = (host().await, host().await);
-    let apply = async |hosts: &[&Sshd]| run(observed(cp1.folder(), LINES, hosts).await, "user/").await.unwrap();
-    assert_eq!(apply(&[&cp1, &cp2, &cp3]).await, [("user/a@cp1".into(), Changed)]);
+    let apply = async |id: &str| {
+        let mut world = observed(cp1.folder(), LINES, &[&cp1, &cp2, &cp3]).await;
+        world.cluster_id = Some(id.to_owned());
+        for facts in world.nodes.iter_mut().filter_map(|node| node.seen.as_mut()) {
+            facts.records.mark = crate::cluster::testing::mark("test", &crate::cluster::testing::OWN_CA, "");
+        }
+        run(world, "user/").await.unwrap()
+    };
+    let has_record = |host: &Sshd| host.folder().join("lib/keelson/steps/a.json").exists();
+    assert_eq!(apply("first").await, [("user/a@cp1".into(), Changed)]);
     std::fs::remove_dir_all(cp1.path("lib/keelson")).unwrap();
-    assert_eq!(apply(&[&cp1, &cp2, &cp3]).await, []);
+    // These hosts are about to join, so the one that lacks the record gets it.
+    apply("first").await;
+    assert!([&cp1, &cp2, &cp3].into_iter().all(has_record));
+    assert_eq!((apply("first").await, cp1.read("etc/count")), (Vec::new(), "ran\n".to_owned()));
+
+    apply("second").await;
+    assert_eq!(cp1.read("etc/count"), "ran\nran\n");
 }

@@ -34,7 +34,7 @@ fn give(scene: &mut Scene, name: &str, file: File) {
 }
 
 fn certify(scene: &mut Scene, name: &str, days_left: i64) {
-    let mut params = rcgen::CertificateParams::default();
+    let mut params = rcgen::CertificateParams::new(["192.0.2.10".to_owned()]).unwrap();
     params.not_after = time::OffsetDateTime::now_utc() + time::Duration::days(days_left);
     let pem = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
     give(scene, name, File::new("/etc/kubernetes/pki/apiserver.crt", 0o644, pem));
@@ -125,6 +125,8 @@ fn an_upgrade_begins_with_one_snapshot_and_takes_workers_in_batches() {
     assert!(ALL.iter().all(|name| first.needs(&format!("lb/withdraw@{name}"), "etcd/snapshot@cp1")));
     assert_eq!(first.plan.limits.holders[first.step("worker/kubelet@w1").chain.as_ref().unwrap()], 3);
     scene.host("cp1").owed.push(Owed::Update);
+    assert_eq!(planned(&scene).hosts_of("etcd/snapshot").len(), 1, "no host has one yet");
+    give(&mut scene, "cp1", File::new("leftovers", 0o600, "/var/backups/keelson/test-before-1.34.4.tar"));
     assert_eq!(planned(&scene).hosts_of("etcd/snapshot"), NONE);
 }
 

@@ -2,6 +2,7 @@
 
 mod errands;
 mod order;
+mod others;
 mod refusals;
 mod repairs;
 mod rules;
@@ -23,7 +24,7 @@ struct Planned {
 }
 
 fn attempt(scene: &Scene) -> Result<Planned> {
-    let mut world = scene.world();
+    let mut world = scene.world_for(|world| Goal::Apply.narrow(world).unwrap());
     Ok(Planned { plan: Goal::Apply.plan(&mut world)?, world })
 }
 
@@ -82,6 +83,15 @@ impl Planned {
             self.plan.listed().into_iter().filter(|step| step.destructive).map(|step| step.id).collect();
         ids.sort_unstable();
         ids
+    }
+
+    #[track_caller]
+    fn details(&self, id: &str) -> String {
+        self.plan.work[self.index(id)].change.details.join("\n")
+    }
+
+    fn notes(&self) -> String {
+        self.world.notes().into_iter().map(|note| note.text + "\n").collect()
     }
 
     /// The steps that change who is in the cluster, what runs there, or what gets traffic.

@@ -84,7 +84,7 @@ fn a_learner_that_never_started_is_known_by_its_address() {
     cut_join_short(&mut scene, "cp2", false);
     scene.host("cp2").traces.retain(|trace| *trace != "etcd-data");
     let member = scene.member("cp2");
-    (member.name, member.alive) = (String::new(), false);
+    (member.name, member.alive, member.healthy) = (String::new(), false, false);
     planned(&scene).assert_order(&["etcd/remove@cp2", "host/reset@cp2", "control-plane/join@cp2"]);
 }
 
@@ -126,6 +126,7 @@ fn a_worker_is_finished_if_it_has_registered_and_wiped_if_not() {
     let mut scene = Scene::running(1, 2);
     scene.host("w1").owed.push(Owed::Join);
     scene.host("w2").owed.push(Owed::Join);
+    scene.host("w2").recorded = false;
     scene.forget("w2");
     let plan = planned(&scene);
     assert_eq!([plan.standing("w1"), plan.standing("w2")], ["half-joined"; 2]);

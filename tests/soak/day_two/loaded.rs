@@ -1,4 +1,4 @@
-//! Rollouts under a client that never tries again.
+//! Rollouts under load. No acknowledged write may be lost, and the requests that fail are counted.
 
 use super::{assert_reset, flag, running_with, served_serial};
 use crate::rig::load::Load;
@@ -10,7 +10,9 @@ fn under_load(change: &str, run: impl FnOnce()) {
         let load = Load::start("cp2");
         run();
         let figures = load.stop("cp2");
-        assert!(figures.failures.is_empty() && figures.lost_writes == 0, "{figures}\n{:#?}", figures.failures);
+        println!("{change}: {:#?}", figures.failures);
+        // A write that is under way when etcd's leader moves can fail. More than that is an outage.
+        assert!(figures.failures.len() * 200 < figures.requests && figures.lost_writes == 0, "{figures}");
         figures.to_string()
     });
 }
@@ -47,7 +49,24 @@ fn flag_change() {
     let lab = Lab::built(&[]);
     lab.edit(flag("event-ttl", "2h"));
     lab.run("plan").exits(0).says("+ cluster.apiServer.extraArgs[event-ttl]: 2h");
+    let watch = "while sleep 0.1; do ps -C kube-apiserver -o stat= | grep T || true; done >/run/frozen";
+    sh("cp1", &format!("systemd-run --unit watch-frozen bash -c '{watch}'"));
     under_load("A changed API server flag", || drop(lab.run("apply --yes").exits(0)));
+    assert_eq!(sh("cp1", "systemctl is-active watch-frozen; cat /run/frozen"), "active", "an API server was frozen");
+    assert_eq!(running_with("event-ttl=2h"), CONTROL_PLANE);
+}
+
+#[test]
+fn unsteered() {
+    let lab = Lab::built(&[]);
+    let check =
+        "s|balance roundrobin|&\\n  option httpchk GET /readyz|; s|check fall|check check-ssl verify none fall|";
+    crate::causes::plant("lb", &format!("edit_haproxy '{check}'"));
+    lab.edit(|inventory| drop(inventory.as_object_mut().unwrap().remove("loadBalancer")));
+    lab.edit(flag("event-ttl", "2h"));
+    under_load("A changed flag, behind a balancer that Keelson cannot steer", || {
+        assert!(!lab.run("apply --yes").exits(0).ran("lb/"));
+    });
     assert_eq!(running_with("event-ttl=2h"), CONTROL_PLANE);
 }
 

@@ -66,7 +66,8 @@ fn an_upgrade_stages_what_is_not_there_yet_and_leaves_containerd_alone() {
     let more = format!("{staged}path /var/lib/keelson/bin/1.34.3/kubelet\n#{}\nversion = 2", containerd::CONFIG);
     let mut world = in_service(host("", &[], &more));
     assert_eq!(planned(&world), [""; 0]);
-    world.nodes[0].kubelet_update = Some(Update { from: "1.33.4".parse().ok(), ..Update::default() });
+    world.nodes[0].kubelet_update =
+        Some(Update { from: "1.33.4".parse().ok(), needs_programs: true, needs_images: true, ..Update::default() });
     assert_eq!(
         planned(&world),
         [

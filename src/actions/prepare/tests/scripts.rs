@@ -32,7 +32,7 @@ impl Machine {
     async fn observe_for(&self, mut world: World) -> Run {
         world.nodes[0].ssh = self.host.clone();
         world.nodes[0].seen = Some(world.look_again(&world.nodes[0]).await.unwrap());
-        Run::new(world, Default::default())
+        Run::new(world, Default::default(), Default::default())
     }
 
     async fn run(&self, run: &Run, action: &dyn Action) -> Result<Outcome> {
@@ -130,7 +130,8 @@ async fn a_bare_host_gets_a_working_containerd_and_its_images_from_a_bundle() {
 
     let mut upgrading = world(machine.sshd.folder(), &settings);
     upgrading.nodes[0].course = Course::Stay;
-    upgrading.nodes[0].kubelet_update = Some(Update { from: "1.33.4".parse().ok(), ..Update::default() });
+    upgrading.nodes[0].kubelet_update =
+        Some(Update { from: "1.33.4".parse().ok(), needs_programs: true, needs_images: true, ..Update::default() });
     machine.run(&machine.observe_for(upgrading).await, &kubernetes::PART).await.unwrap();
     let staged = machine.sh("! command -v kubeadm && cd /var/lib/keelson/bin && echo */*").await;
     assert_eq!(staged, "1.34.3/kubeadm 1.34.3/kubelet\n");

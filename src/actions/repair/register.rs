@@ -1,0 +1,46 @@
+//! Makes anew the Nodes that were deleted under running hosts, with the pod ranges that their pods still use.
+
+use serde_json::json;
+
+use crate::actions::prelude::*;
+use crate::cluster::objects::{NODES, list_nodes};
+use crate::cluster::taints;
+
+pub(super) struct Register;
+
+fn unregistered(world: &World) -> impl Iterator<Item = &Node> {
+    world.nodes.iter().filter(|node| node.is_registering(world.phase))
+}
+
+#[async_trait]
+impl Action for Register {
+    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
+        let names = Vec::from_iter(unregistered(world).map(|node| node.name.clone()));
+        (!names.is_empty()).then(|| Change::new("create the Nodes that running hosts lack").with_details(names))
+    }
+
+    async fn run(&self, run: &Run, _: &Node, _: &StepContext) -> Result<Outcome> {
+        let api = run.api().await?;
+        let (present, _) = list_nodes(api).await?;
+        for node in unregistered(run).filter(|node| !present.contains_key(&node.name)) {
+            let mut ranges = run.pod_ranges_in_use(node);
+            // The primary family comes first.
+            ranges.sort_by_key(|range| Some(range.addr().is_ipv4()) != node.addresses.first().map(|it| it.is_ipv4()));
+            if let Some(other) = present.values().find(|other| other.pod_ranges.iter().any(|it| ranges.contains(it))) {
+                let error = Error::refused(format!("the pod range of {} has gone to {}", node.name, other.name));
+                return Err(error.with_fix(format!("run `keelson reset --node {}`, and apply again", node.name)));
+            }
+            run.still_locked()?;
+            // Until its kubelet has taken the Node over, a later run must not take it for a whole one.
+            node.ssh.write(&[Owed::Join.file(&[Owed::REGISTERING.to_owned()])]).await?;
+            let spec =
+                json!({"podCIDR": ranges.first(), "podCIDRs": ranges, "taints": taints::at_registration(run, node)});
+            api.create(
+                NODES,
+                &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node.name}, "spec": spec}),
+            )
+            .await?;
+        }
+        Ok(Outcome::Changed)
+    }
+}
