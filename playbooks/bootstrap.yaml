@@ -35,7 +35,7 @@ steps:
      needs: [control-plane/init, control-plane/join, control-plane/finish, worker/join, worker/finish, host/prepare]}
   # A node that failed to join does not keep the others from their routes.
   - {id: network/ranges, hosts: coordinator, action: collect-ranges, needsAll: [control-plane/init], afterAll: [network/bridge]}
-  - {id: network/routes, hosts: podHosts, action: bridge-routes, needs: [network/bridge], needsAll: [network/ranges]}
+  - {id: network/routes, hosts: routed, action: bridge-routes, needs: [network/bridge], needsAll: [network/ranges]}
 
   - {id: nodes/ready, hosts: coordinator, action: nodes-ready,
      needsAll: [network/routes, node/label, lb/add, lb/ready, lb/restore, lb/redirect, lb/end-detour, lb/configure, node/forget, tokens/revoke]}

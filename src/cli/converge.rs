@@ -129,7 +129,10 @@ pub(super) async fn run(global: &Global, inventory: &InventoryArg, site: &Site, 
         Ok(Exit::Interrupted) => print::note("Interrupted."),
         Ok(_) => {}
     }
-    if exit != Exit::Success && (began || exit == Exit::Interrupted) {
+    // A backup needs only one host, so it is whole although others are away.
+    let is_done =
+        exit == Exit::Success || (exit == Exit::HostsUnreachable && matches!(session.request.goal, Goal::Backup(_)));
+    if !is_done && (began || exit == Exit::Interrupted) {
         print::note(&format!("  next:  {next}"));
     }
     Ok(exit)

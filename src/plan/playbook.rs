@@ -28,7 +28,7 @@ pub(crate) enum Hosts {
     /// The control plane and the workers.
     Nodes,
     /// The nodes, and those that still run pods while they wait to be wiped.
-    PodHosts,
+    Routed,
     /// Hosts that run the built-in balancer.
     Balancers,
     /// Nodes that ran it, and are leaving.
@@ -54,7 +54,7 @@ impl Hosts {
             Self::ControlPlane => node.is_control_plane() && node.is_active(),
             Self::Workers => node.role == Role::Worker && node.is_active(),
             Self::Nodes => node.role != Role::Balancer && node.is_active(),
-            Self::PodHosts => (node.role != Role::Balancer && node.is_active()) || node.waits_for_wipe,
+            Self::Routed => (node.role != Role::Balancer && node.is_active()) || node.waits_for_wipe,
             Self::Balancers => node.runs_balancer && node.is_active(),
             Self::FormerBalancers => (node.runs_balancer || node.shows_balancer()) && node.course == Course::Leave,
             Self::All => node.is_active(),

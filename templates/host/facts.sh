@@ -54,7 +54,7 @@ any /run/keelson/* && echo scratch
 any /var/lib/kubelet/pods/*-* && echo pods
 
 section leftovers
-for file in /var/backups/keelson/*-before-*.tar{,.new} /var/lib/keelson/restore $kube/keelson/{en,de}cryption.yaml{,.*} $kube/tmp/* "$etcd_data"/member.new; do
+for file in /var/backups/keelson/*-before-*.tar{,.new} /var/lib/keelson/restore "$kube"/keelson/{en,de}cryption.yaml{,.*} "$kube"/tmp/* "$etcd_data"/member.new; do
   if [[ -e $file ]]; then echo "$file"; fi
 done
 

@@ -28,7 +28,7 @@ pub(super) fn admit_names(built_in: &[&Entry], read: &Read) -> Result<()> {
 
 fn can_share_a_host(one: Hosts, other: Hosts) -> bool {
     use Hosts::{
-        All, Balancers, ControlPlane, Coordinator, First, FormerBalancers, Joiners, Leaving, Members, Nodes, PodHosts,
+        All, Balancers, ControlPlane, Coordinator, First, FormerBalancers, Joiners, Leaving, Members, Nodes, Routed,
         Workers,
     };
     let apart = |one, other| {
@@ -38,7 +38,7 @@ fn can_share_a_host(one: Hosts, other: Hosts) -> bool {
                 | (First, Joiners | Members)
                 | (Joiners, Members)
                 | (
-                    First | Joiners | Members | ControlPlane | Workers | Nodes | PodHosts | Balancers | All,
+                    First | Joiners | Members | ControlPlane | Workers | Nodes | Routed | Balancers | All,
                     Leaving | FormerBalancers
                 )
         )
