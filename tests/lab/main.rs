@@ -7,4 +7,3 @@ mod bootstrap;
 mod others;
 mod recovery;
 mod replacement;
-mod tutorial;

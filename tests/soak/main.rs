@@ -13,3 +13,4 @@ mod hosts;
 mod steering;
 mod table;
 mod trust;
+mod tutorial;

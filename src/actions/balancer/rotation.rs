@@ -18,7 +18,10 @@ pub(super) fn managed(world: &World) -> impl Iterator<Item = (&Pool, &dyn Balanc
 
 /// The labels of the pools, for a summary. `None` if there are none.
 pub(super) fn labels<'a>(pools: impl Iterator<Item = &'a Pool>) -> Option<String> {
-    let labels: Vec<&str> = pools.map(|pool| pool.label.as_str()).collect();
+    let (builtin, others): (Vec<&Pool>, Vec<&Pool>) = pools.partition(|pool| pool.builtin.is_some());
+    let hosts: Vec<&str> = builtin.iter().filter_map(|pool| Some(pool.builtin.as_ref()?.1.as_str())).collect();
+    let builtin = (!hosts.is_empty()).then(|| format!("the built-in balancer on {}", hosts.join(", ")));
+    let labels: Vec<String> = builtin.into_iter().chain(others.iter().map(|pool| pool.label.clone())).collect();
     (!labels.is_empty()).then(|| labels.join(" and "))
 }
 

@@ -8,7 +8,7 @@ const SNAPSHOT: &str = "/var/backups/keelson/lab-before-1.34.3.tar";
 
 /// Comes before the cluster is built.
 pub fn prepare(lab: &Lab) {
-    let step = json!({"id": "seed", "hosts": "coordinator", "action": "run", "once": true, "needs": ["nodes/ready"],
+    let step = json!({"id": "user/seed", "hosts": "coordinator", "action": "run", "once": true, "needs": ["nodes/ready"],
         "command": "kubectl --kubeconfig /etc/kubernetes/admin.conf create configmap seeded"});
     std::fs::write(lab.folder.join("steps.yaml"), json!({"steps": [step]}).to_string()).unwrap();
     lab.edit(|inventory| {

@@ -11,6 +11,12 @@ use std::process::{Command, Stdio};
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 use crate::rig::*;
+use crate::table::scenarios;
+
+scenarios! {
+    first_cluster: "The tutorial, word for word" => builds_backs_up_and_upgrades();
+    lost_quorum: "The task that recovers a lost quorum, word for word" => brings_a_cluster_back();
+}
 
 const EXAMPLE_NETWORK: &str = "192.0.2.";
 const LAB_NETWORK: &str = "172.29.0.";
@@ -134,8 +140,7 @@ fn assert_runs(lab: &Lab, version: &str, listed: &str) {
     }
 }
 
-#[test]
-fn the_tutorial_builds_backs_up_and_upgrades_a_cluster() {
+fn builds_backs_up_and_upgrades() -> String {
     let lab = Lab::up(&["--bare", "--no-haproxy", "--workers", "0", "--kubernetes", "1.33.4"]);
     script(&["mirror"]).unwrap();
     let folder = lab.folder.join("demo");
@@ -157,10 +162,10 @@ fn the_tutorial_builds_backs_up_and_upgrades_a_cluster() {
     assert_runs(&lab, "v1.34.3", &reader.follow("Upgrade it", 0));
     sh("cp1", "kubectl get configmap witness");
     reader.assert_finished();
+    "Every command does what the page says".into()
 }
 
-#[test]
-fn the_lost_quorum_task_brings_a_cluster_back() {
+fn brings_a_cluster_back() -> String {
     const LOST: [&str; 2] = ["cp2", "cp3"];
     let lab = Lab::up(&["--workers", "1"]);
     lab.edit(|inventory| inventory["name"] = "prod".into());
@@ -187,4 +192,5 @@ fn the_lost_quorum_task_brings_a_cluster_back() {
     lab.assert_serving(&NODES[..4]);
     sh("cp2", "kubectl get configmap witness");
     reader.assert_finished();
+    "Every command does what the page says".into()
 }
