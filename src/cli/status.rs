@@ -10,7 +10,7 @@ use crate::cluster::node::{Node, Role, Standing};
 use crate::cluster::notes::MEMBER_MISSING;
 use crate::cluster::pool::{Pool, serves};
 use crate::cluster::world::{Intent, World};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::inventory::{Cni, Purpose};
 
 /// Show each node's API server, etcd member, balancer state, version and certificate expiry
@@ -95,9 +95,15 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
     let rows: Vec<Row> =
         world.nodes.iter().filter(|node| node.role != Role::Balancer).map(|node| row(&world, node)).collect();
     let notes = world.notes();
+    let no_quorum = world.etcd.as_ref().filter(|etcd| !etcd.quorum).map(|etcd| {
+        let error = etcd.summary().lines().fold(Error::failed("etcd has no quorum"), Error::with_seen);
+        error.with_fix(
+            "bring the missing hosts back and run `keelson apply`. If they are lost, use `keelson etcd restore`",
+        )
+    });
     let conflict = world.version_conflict().filter(|_| world.api.is_some());
     let faults: Vec<_> =
-        [world.ambiguity.clone(), conflict, world.admit_writes().err()].into_iter().flatten().collect();
+        [world.ambiguity.clone(), no_quorum, conflict, world.admit_writes().err()].into_iter().flatten().collect();
     let healthy = rows.iter().all(|row| row.healthy)
         && !notes.iter().any(|note| note.id == Some(MEMBER_MISSING))
         && faults.is_empty()

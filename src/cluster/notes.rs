@@ -36,7 +36,8 @@ impl World {
     pub(crate) fn notes(&self) -> Vec<Note> {
         let mut notes: Vec<Note> = self.pools.iter().flat_map(|pool| self.pool_notes(pool)).collect();
         for (host, error) in self.unreachable() {
-            notes.push(note(Some("host-unreachable"), Some(host), format!("{host} is left out: {error}")));
+            let why = error.message.strip_prefix(&format!("{host}: ")).unwrap_or(&error.message);
+            notes.push(note(Some("host-unreachable"), Some(host), format!("{host} is left out: {why}")));
         }
         for name in self.api.iter().flat_map(|api| api.nodes.keys()).filter(|name| self.node(name).is_none()) {
             notes.push(note(

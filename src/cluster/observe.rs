@@ -203,7 +203,12 @@ impl World {
         if self.etcd.is_some() && self.api.is_some() {
             self.phase = Phase::Running;
         }
-        self.etcd = self.etcd.take().or(views.pop().map(|(_, view)| view));
+        if let Some((_, view)) = views.last().filter(|_| self.etcd.is_none()) {
+            let mut view = view.clone();
+            let answered = |name: &str| views.iter().any(|(index, _)| self.nodes[*index].name == name);
+            view.members.iter_mut().for_each(|member| member.alive = answered(&member.name));
+            self.etcd = Some(view);
+        }
         Ok(())
     }
 

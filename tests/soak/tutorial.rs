@@ -173,7 +173,8 @@ fn brings_a_cluster_back() -> String {
     let mut reader = Reader::open("docs/tasks/lost-quorum.md", &lab, &lab.folder);
 
     LOST.iter().for_each(|host| power("kill", host));
-    reader.follow("See what is left", 1);
+    let seen = reader.follow("See what is left", 1);
+    assert!(seen.contains("etcd has no quorum") && seen.contains("(cp1) answers"), "{seen}");
 
     for host in LOST {
         power("start", host);
