@@ -62,7 +62,7 @@ fn unsteered() {
     let check =
         "s|balance roundrobin|&\\n  option httpchk GET /readyz|; s|check fall|check check-ssl verify none fall|";
     crate::causes::plant("lb", &format!("edit_haproxy '{check}'"));
-    lab.edit(|inventory| drop(inventory.as_object_mut().unwrap().remove("loadBalancer")));
+    lab.edit(|inventory| inventory["loadBalancer"] = serde_json::json!({"type": "unmanaged"}));
     lab.edit(flag("event-ttl", "2h"));
     under_load("A changed flag, behind a balancer that Keelson cannot steer", || {
         assert!(!lab.run("apply --yes").exits(0).ran("lb/"));

@@ -31,7 +31,7 @@ scenarios! {
         "No second member stops; only the broken manifests are replaced; the alarm is named, and a restore clears it".into()
     };
     upgrade: "A kubelet and a control plane upgraded by hand; then an upgrade with a reboot, a removal, `reset` and a new cluster" => {
-        let lab = Lab::up(&["--kubernetes", "1.33.4", "--control-planes", "2", "--workers", "2"]);
+        let lab = Lab::up(&["--kubernetes", "1.33.4"]);
         script(&["mirror"]).unwrap();
         keys::prepare(&lab);
         lab.run("apply --yes").exits(0);

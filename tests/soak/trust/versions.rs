@@ -22,9 +22,9 @@ pub fn a_newer_kubelet_is_reported_and_left(lab: &Lab) {
 pub fn a_newer_control_plane_is_not_lowered(lab: &Lab) {
     sh("cp1", &format!("{NEWER}/kubeadm upgrade apply v1.34.3 --force --ignore-preflight-errors all"));
     assert!(server_version("cp1").contains("v1.34.3"));
-    let before = pids(&["cp1", "cp2"], "kube-apiserver");
+    let before = pids(&CONTROL_PLANE, "kube-apiserver");
     lab.run("apply --yes").exits(5).says("cannot be downgraded to 1.33.4");
-    assert_eq!(pids(&["cp1", "cp2"], "kube-apiserver"), before);
+    assert_eq!(pids(&CONTROL_PLANE, "kube-apiserver"), before);
     assert_eq!(lab.run("status").exits(1).json()["nodes"][0]["apiVersion"], "1.34.3");
     lab.run("doctor").exits(1).says("the cluster runs 1.34.3");
 }
@@ -43,11 +43,15 @@ pub fn a_reboot_does_not_strand_the_manifests(lab: &Lab) {
     eventually("its etcd to be stopped", || try_sh(&host, "test -f /var/lib/keelson/parked/etcd.yaml"));
     power("kill", &host);
     power("start", &host);
-    apply.end().exits(1).says("was cut short");
+    // The run may get over it, or fail and leave the rest to `resume`.
+    let ended = apply.end();
     sh(&host, "curl -fsk https://127.0.0.1:6443/readyz");
-    lab.run("resume --yes").exits(0);
-    assert_eq!(sh("cp1", "kubectl get nodes | grep -c ' Ready .*v1.34.3'"), "4");
-    assert!(["cp1", "cp2"].iter().all(|host| server_version(host).contains("v1.34.3")));
+    if ended.code != Some(0) {
+        ended.exits(1).says("was cut short");
+        lab.run("resume --yes").exits(0);
+    }
+    assert_eq!(sh("cp1", "kubectl get nodes | grep -c ' Ready .*v1.34.3'"), "5");
+    assert!(CONTROL_PLANE.iter().all(|host| server_version(host).contains("v1.34.3")));
     lab.run("plan --fail-on-changes").exits(0);
     lab.run("status").exits(0);
 }
