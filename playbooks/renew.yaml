@@ -4,6 +4,7 @@ steps:
   - {id: control-plane/finish, hosts: controlPlane, action: finish-node, needs: [host/mark]}
   - {id: lb/restore, hosts: members, action: balancer-add, needs: [control-plane/finish]}
   - {id: worker/finish, hosts: workers, action: finish-node, needs: [host/mark], needsAll: [lb/restore]}
+  - {id: node/ready, hosts: nodes, action: node-ready, needs: [control-plane/finish, worker/finish]}
 
   # rollout.yaml starts from these two.
   - {id: nodes/ready, hosts: coordinator, action: nodes-ready, needsAll: [lb/restore]}

@@ -21,5 +21,6 @@ pub(super) const ACTIONS: super::Actions = &[
     ("label-node", &labels::Labels),
     ("revoke-tokens", &revoke::Revoke),
     ("nodes-ready", &ready::Ready),
+    ("node-ready", &ready::Started),
     ("verify-cluster", &verify::Verify),
 ];

@@ -32,3 +32,17 @@ impl Action for Ready {
         Ok(Outcome::Unchanged)
     }
 }
+
+/// Waits for the nodes that had stopped and were started, where no proof of the whole cluster follows.
+pub(super) struct Started;
+
+#[async_trait]
+impl Action for Started {
+    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+        (node.course == Course::Finish).then(|| Change::new("wait for its Node to be Ready"))
+    }
+
+    async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
+        nodes_ready(run, step, &[node]).await.map(|()| Outcome::Unchanged)
+    }
+}
