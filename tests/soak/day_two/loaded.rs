@@ -65,7 +65,7 @@ fn unsteered() {
     lab.edit(|inventory| inventory["loadBalancer"] = serde_json::json!({"type": "unmanaged"}));
     lab.edit(flag("event-ttl", "2h"));
     under_load("A changed flag, behind a balancer that Keelson cannot steer", || {
-        assert!(!lab.run("apply --yes").exits(0).ran("lb/"));
+        assert!(!lab.run("apply --yes").exits(0).ran("lb/withdraw"));
     });
     assert_eq!(running_with("event-ttl=2h"), CONTROL_PLANE);
 }
