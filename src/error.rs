@@ -191,6 +191,17 @@ impl<T, E: fmt::Display> OrFail<T> for Result<T, E> {
     }
 }
 
+/// All of the errors as one refusal.
+pub(crate) fn refuse_all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
+    const SHOWN: usize = 10;
+    let mut errors = errors.into_iter();
+    let Some(first) = errors.next() else { return Ok(()) };
+    let kind = if first.kind == Kind::Usage { Kind::Usage } else { Kind::Refused };
+    let others: Vec<String> = errors.by_ref().take(SHOWN).map(|error| format!("also: {error}")).collect();
+    let more = Some(errors.count()).filter(|count| *count > 0).map(|count| format!("and {count} more"));
+    Err(others.into_iter().chain(more).fold(first, Error::with_seen).with_kind(kind))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,19 +1,34 @@
 //! Keelson turns an inventory of SSH hosts into a highly available kubeadm cluster.
 
 mod actions;
+mod addons;
 mod artifacts;
+mod backup;
 mod balancer;
+mod certificate;
 mod cli;
-mod cluster;
+mod clients;
+mod decide;
 mod diagnose;
+mod encoding;
 mod engine;
 mod error;
+mod exit;
+mod files;
+mod host;
 mod inventory;
+mod kubeadm;
+mod model;
+mod observe;
 mod plan;
-mod sealed;
+mod reconcile;
 mod secret;
+mod shared;
 mod ssh;
+mod state;
 mod template;
+#[cfg(test)]
+mod testing;
 mod versions;
 
 fn main() -> std::process::ExitCode {

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::encoding;
 use crate::error::{Error, Result};
 
 /// Long enough for a password manager to ask its owner.
@@ -36,8 +37,9 @@ impl Source {
                 Error::usage(format!("the environment variable {name} is not set"))
                     .with_fix(format!("export {name}, or name another source for the secret in the inventory"))
             })?,
-            Self::File(path) => tokio::fs::read_to_string(path)
+            Self::File(path) => tokio::fs::read(path)
                 .await
+                .and_then(|bytes| std::io::read_to_string(encoding::decoded(&bytes[..])))
                 .map_err(|error| Error::usage(format!("cannot read the secret in {}: {error}", path.display())))?,
             Self::Command(argv) => printed_by(argv).await?,
         };

@@ -1,6 +1,7 @@
 //! The Kubernetes minors that Keelson supports, and how they differ.
 
 use semver::Version;
+use serde_json::Value;
 
 #[derive(Debug)]
 pub(crate) struct Minor {
@@ -37,4 +38,18 @@ pub(crate) fn minor_of(version: &Version) -> Option<&'static Minor> {
 /// The supported range, for messages.
 pub(crate) fn supported() -> String {
     format!("1.{} to 1.{}", MINORS[0].minor, MINORS[MINORS.len() - 1].minor)
+}
+
+/// The numbers of a version or an image's tag, without what a vendor adds to them.
+pub(crate) fn parse(text: &str) -> Option<Version> {
+    text.trim().trim_start_matches('v').split(['-', '+', '_', '@']).next()?.parse().ok()
+}
+
+pub(crate) fn of_image(image: &str) -> Option<Version> {
+    parse(image.split('@').next()?.rsplit_once(':')?.1)
+}
+
+/// The version in a part's settings.
+pub(crate) fn of_settings(settings: &Value) -> Option<Version> {
+    parse(settings["version"].as_str().or(settings["cluster"]["kubernetesVersion"].as_str())?)
 }

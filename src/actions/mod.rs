@@ -1,16 +1,22 @@
 //! What each step does. An action says from the facts whether it is needed; when run, it looks
 //! again, acts, and proves its effect.
 
+pub(crate) mod addons;
+mod adopt;
+mod audit;
+mod backup;
 pub(crate) mod balancer;
-pub(crate) mod disaster;
-pub(crate) mod extras;
+mod encryption;
 mod join;
 mod network;
 pub(crate) mod prepare;
+mod remove;
 mod repair;
+mod restore;
 mod rollout;
 mod run;
 mod units;
+pub(crate) mod user_steps;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +24,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(crate) use self::run::Run;
-use crate::cluster::node::Node;
-use crate::cluster::world::World;
 use crate::engine::{Outcome, StepContext};
 use crate::error::{Error, Result, Symptom};
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
 use crate::ssh::File;
 
 /// What a step would do, for the plan.
@@ -59,10 +65,10 @@ impl Change {
 #[async_trait]
 pub(crate) trait Action: Send + Sync {
     /// `None` if the step is not needed. It is asked for every host, so it must not walk the workers.
-    fn plan(&self, world: &World, node: &Node) -> Option<Change>;
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change>;
 
     /// The files that it would write, for `plan --render`, with stand-ins for secrets.
-    fn files(&self, _world: &World, _node: &Node) -> Result<Vec<File>> {
+    fn files(&self, _cluster: &Cluster, _node: &Node) -> Result<Vec<File>> {
         Ok(Vec::new())
     }
 
@@ -99,8 +105,13 @@ pub(crate) fn named(name: &str) -> Option<&'static dyn Action> {
         network::ACTIONS,
         repair::ACTIONS,
         prepare::ACTIONS,
-        extras::ACTIONS,
-        disaster::ACTIONS,
+        addons::ACTIONS,
+        adopt::ACTIONS,
+        audit::ACTIONS,
+        backup::ACTIONS,
+        encryption::ACTIONS,
+        remove::ACTIONS,
+        restore::ACTIONS,
         rollout::ACTIONS,
     ];
     groups.into_iter().flatten().find(|(known, _)| *known == name).map(|(_, action)| *action)
@@ -108,12 +119,12 @@ pub(crate) fn named(name: &str) -> Option<&'static dyn Action> {
 
 type Actions = &'static [(&'static str, &'static dyn Action)];
 
-/// The text of scripts in `templates/`, after the start that all scripts of kubeadm's phases share.
+/// The text of scripts in `remote/`, after the start that all scripts of kubeadm's phases share.
 macro_rules! phases {
     ($($file:literal),+) => {
         concat!(
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/templates/join/common.sh")),
-            $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/templates/", $file))),+
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/remote/join/common.sh")),
+            $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/remote/", $file))),+
         )
     };
 }
@@ -135,10 +146,10 @@ mod prelude {
     pub(super) use async_trait::async_trait;
 
     pub(super) use super::{Action, Change, Run};
-    pub(super) use crate::cluster::node::{Course, Node};
-    pub(super) use crate::cluster::records::Owed;
-    pub(super) use crate::cluster::world::World;
     pub(super) use crate::engine::{Outcome, StepContext};
     pub(super) use crate::error::{Error, Result};
+    pub(super) use crate::host::records::Pending;
+    pub(super) use crate::model::cluster::Cluster;
+    pub(super) use crate::model::node::{Node, NodeAction};
     pub(super) use crate::ssh::{Command, File};
 }

@@ -6,25 +6,26 @@ use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::bridge::Routes;
-use crate::cluster::certificate_names::Certificate;
-use crate::cluster::job;
-use crate::cluster::kubeadm::{self, Settings};
-use crate::cluster::layout::PKI;
-use crate::cluster::node::{Course, Node};
-use crate::cluster::pki::Authorities;
-use crate::cluster::records::{Mark, Owed, Part};
-use crate::cluster::world::World;
 use crate::engine::StepContext;
 use crate::error::{Error, Result, Symptom};
-use crate::sealed::Sealed;
+use crate::host::job;
+use crate::host::layout::PKI;
+use crate::host::records::{Component, Mark, Pending};
+use crate::kubeadm::Settings;
+use crate::kubeadm::authorities::Authorities;
+use crate::model::certificate_names::Certificate;
+use crate::model::node::{Node, NodeAction};
+use crate::model::node_config;
+use crate::model::pod_network::Routes;
+use crate::observe::Live;
+use crate::shared::Shared;
 
 pub(crate) struct Run {
-    world: Sealed<World>,
+    cluster: Shared<Live>,
     lock_lost: CancellationToken,
     interrupted: CancellationToken,
     pub(super) authorities: OnceCell<Authorities>,
-    proof_owed: OnceCell<()>,
+    verify_recorded: OnceCell<()>,
     /// Held by a step outside a rollout that stops a working cluster's pods.
     pub(super) restart: tokio::sync::Mutex<()>,
     /// The routes to the pods as they were last collected.
@@ -32,28 +33,28 @@ pub(crate) struct Run {
 }
 
 impl std::ops::Deref for Run {
-    type Target = World;
+    type Target = Live;
 
-    fn deref(&self) -> &World {
-        &self.world
+    fn deref(&self) -> &Live {
+        &self.cluster
     }
 }
 
 impl Run {
-    pub(crate) fn new(world: World, lock_lost: CancellationToken, interrupted: CancellationToken) -> Self {
+    pub(crate) fn new(cluster: Live, lock_lost: CancellationToken, interrupted: CancellationToken) -> Self {
         Self {
-            world: Sealed::new(world),
+            cluster: Shared::new(cluster),
             lock_lost,
             interrupted,
             authorities: OnceCell::new(),
-            proof_owed: OnceCell::new(),
+            verify_recorded: OnceCell::new(),
             restart: Default::default(),
             routes: Mutex::default(),
         }
     }
 
     /// A step may have waited for minutes since it started, so it asks again before a lasting effect.
-    pub(super) fn still_locked(&self) -> Result<()> {
+    pub(crate) fn still_locked(&self) -> Result<()> {
         if self.lock_lost.is_cancelled() { Err(Error::unreachable("the cluster's lock was lost")) } else { Ok(()) }
     }
 
@@ -64,13 +65,13 @@ impl Run {
     }
 
     /// Passes if the part's files are still those from which the plan was made.
-    pub(super) async fn still_as_planned(&self, node: &Node, part: Part) -> Result<()> {
+    pub(super) async fn still_as_planned(&self, node: &Node, part: Component) -> Result<()> {
         // An earlier step has written the files of any other node.
-        if node.course != Course::Stay {
+        if node.action != NodeAction::Keep {
             return Ok(());
         }
         let now = self.state_now(node).await?;
-        let certificates = Certificate::ALL.into_iter().filter(|_| part == Part::ControlPlane);
+        let certificates = Certificate::ALL.into_iter().filter(|_| part == Component::ControlPlane);
         let paths = part.files().iter().map(|path| (*path).to_owned());
         let mut paths = paths.chain(certificates.map(|it| format!("{PKI}/{}", it.file())));
         match paths.find(|path| now.checksum(path) != node.facts().checksum(path)) {
@@ -80,10 +81,10 @@ impl Run {
     }
 
     /// Has a later run prove the cluster, should this one not get that far. Init records the same.
-    pub(super) async fn owe_proof(&self) -> Result<()> {
+    pub(super) async fn record_pending_verify(&self) -> Result<()> {
         let Some(node) = self.coordinator().filter(|node| !node.is_entering()) else { return Ok(()) };
-        let write = || async { node.ssh.write(&[Owed::Proof.file(&[])]).await };
-        self.proof_owed.get_or_try_init(write).await.copied()
+        let write = || async { node.ssh.write(&[Pending::Verify.file(&[])]).await };
+        self.verify_recorded.get_or_try_init(write).await.copied()
     }
 
     pub(super) fn job<'a>(
@@ -110,7 +111,7 @@ impl Run {
         script: &str,
         args: &[&str],
     ) -> Result<()> {
-        node.ssh.write(&kubeadm::phase_files(self, node, settings)?).await?;
+        node.ssh.write(&node_config::phase_files(self, node, settings)?).await?;
         self.job(node, step, name, script, args).await
     }
 

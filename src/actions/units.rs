@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 pub(super) fn is_current(node: &Node, files: &[File], unit: &str) -> bool {
-    node.facts().runs(unit) && files.iter().all(|file| node.facts().holds(file))
+    node.facts().runs(unit) && files.iter().all(|file| node.facts().has_file(file))
 }
 
 /// Writes the files, and has the unit run now and after every boot.

@@ -63,7 +63,7 @@ impl Blob {
     }
 
     /// Refuses a gzipped tar archive that could write outside the folder in which it is unpacked.
-    pub(crate) async fn admit_tarball(&self, name: &str) -> Result<()> {
+    pub(crate) async fn check_tarball(&self, name: &str) -> Result<()> {
         let Self { path, offset, size, .. } = self.clone();
         let look = move || {
             let mut archive = tar::Archive::new(flate2::read::MultiGzDecoder::new(open(&path, offset)?.take(size)));

@@ -11,7 +11,7 @@ use url::Url;
 use super::blob::{Blob, blocking};
 use super::checksums::is_sha256;
 use super::remote::{self, Remote};
-use crate::cluster::pki::sha256;
+use crate::encoding::sha256;
 use crate::engine::StepContext;
 use crate::error::{Error, OrFail, Result};
 

@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
 use crate::error::{Error, Result};
-use crate::sealed::Sealed;
+use crate::shared::Shared;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 const SILENCE: Duration = Duration::from_secs(60);
@@ -21,7 +21,7 @@ const SMALL: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(super) struct Remote {
-    client: Sealed<Client>,
+    client: Shared<Client>,
     login: Option<(String, SecretString)>,
     authorization: Option<SecretString>,
 }
@@ -65,7 +65,7 @@ impl Remote {
             builder = builder.tls_certs_merge(read_ca(path)?.1);
         }
         let client = builder.build().map_err(|error| broken(url, &error))?;
-        Ok(Self { client: Sealed::new(client), login, authorization: None })
+        Ok(Self { client: Shared::new(client), login, authorization: None })
     }
 
     pub(super) fn with_basic_login(self) -> Self {

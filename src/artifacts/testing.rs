@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::cluster::pki::sha256;
+use crate::encoding::sha256;
 use crate::engine::{Event, Sink, StepContext};
 use crate::ssh::testing::{closed_port, until};
 

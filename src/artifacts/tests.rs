@@ -8,7 +8,7 @@ use tempfile::{TempDir, tempdir};
 use super::bundle::Contents;
 use super::testing::{Files, Registry, gzip, step, tar};
 use super::*;
-use crate::cluster::pki::sha256;
+use crate::encoding::sha256;
 
 fn store(folder: &Path, mut settings: Value) -> Store {
     settings["artifacts"]["cache"] = json!(folder.join("cache"));
@@ -246,7 +246,7 @@ async fn an_archive_path_that_escapes_is_refused() {
         let error = Bundle::open(&path).err().unwrap();
         assert!(error.message.ends_with(why), "{error}");
         std::fs::write(&path, gzip(&archive)).unwrap();
-        let error = Blob::measure(&path, 0, u64::MAX).await.unwrap().admit_tarball("x.tgz").await.unwrap_err();
+        let error = Blob::measure(&path, 0, u64::MAX).await.unwrap().check_tarball("x.tgz").await.unwrap_err();
         assert!(error.message.ends_with(why), "{error}");
     }
 }

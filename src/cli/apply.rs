@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use super::converge::{self, Request, RunOptions};
 use super::plan::{self, Scope};
-use super::site::InventoryArg;
+use super::run::RunOptions;
+use super::workspace::InventoryArg;
 use super::{Exit, Global, print};
 use crate::engine::journal::Journal;
 use crate::error::Result;
 use crate::inventory::Purpose;
+use crate::model::operation::Operation;
 use crate::plan::digest;
-use crate::plan::goal::Goal;
 use crate::plan::saved::Saved;
+use crate::reconcile::{Request, journals};
 
 /// Make the cluster match the inventory
 ///
@@ -37,10 +38,11 @@ pub(crate) async fn run(global: &Global, Args { inventory, scope, dry_run, plan,
     if dry_run {
         return plan::run(global, plan::Args { inventory, scope, options: plan::Options::default() }).await;
     }
-    let site = inventory.open(global, Purpose::Cluster)?;
+    let workspace = inventory.open(global, Purpose::Cluster)?;
     let saved = plan.as_deref().map(Saved::read).transpose()?;
-    let intent = saved.as_ref().map_or(scope.intent(), |saved| saved.intent);
-    converge::run(global, &inventory, &site, Request { goal: Goal::Apply, intent, saved, options }).await
+    let flags = saved.as_ref().map_or(scope.flags(), |saved| saved.flags);
+    super::run::run(global, &inventory, Request { saved, ..Request::new(&workspace, Operation::Apply, flags) }, options)
+        .await
 }
 
 /// Continue the run that failed or was interrupted
@@ -52,7 +54,7 @@ pub(crate) struct ResumeArgs {
     #[command(flatten)]
     inventory: InventoryArg,
     #[command(flatten)]
-    confirmation: super::errand::Confirmation,
+    confirmation: super::operation::Confirmation,
     #[command(flatten)]
     options: RunOptions,
 }
@@ -61,11 +63,11 @@ pub(crate) async fn resume(
     global: &Global,
     ResumeArgs { inventory, confirmation, options }: ResumeArgs,
 ) -> Result<Exit> {
-    let site = inventory.open(global, Purpose::Cluster)?;
-    let mut request = Request { goal: Goal::Apply, intent: Default::default(), saved: None, options };
-    match Journal::last_run(&converge::journal_path(&site))? {
+    let workspace = inventory.open(global, Purpose::Cluster)?;
+    let mut request = Request::new(&workspace, Operation::Apply, Default::default());
+    match Journal::last_run(&journals::path(&workspace, &request.operation))? {
         // A later run may have been killed before it reached the journal, or may have been a colleague's.
-        Some(last) if last.exit_code == Some(0) && last.context["goal"] == serde_json::json!(Goal::Apply) => {
+        Some(last) if last.exit_code == Some(0) && last.context["goal"] == serde_json::json!(Operation::Apply) => {
             print::note("The last run in the journal finished. Going on from what the hosts show.");
         }
         Some(last) if last.exit_code == Some(0) => {
@@ -76,7 +78,7 @@ pub(crate) async fn resume(
             return Ok(Exit::Success);
         }
         Some(last) => {
-            let context: converge::Context = converge::Context::read(last.context)?;
+            let context = journals::Context::read(last.context)?;
             let list = |what: &str, steps: &[String]| {
                 if steps.is_empty() { String::new() } else { format!("; {what}: {}", steps.join(", ")) }
             };
@@ -86,14 +88,14 @@ pub(crate) async fn resume(
                 list("failed", &last.failed),
                 list("cut short", &last.interrupted)
             ));
-            let changes = digest::changes(&context.inventory, &site.inventory);
+            let changes = digest::changes(&context.inventory, &workspace.inventory);
             if !changes.is_empty() {
                 print::note(&format!("The inventory has changed since then:\n  {}", changes.join("\n  ")));
             }
-            (request.goal, request.intent) = (context.goal, context.intent);
+            (request.operation, request.flags) = (context.operation, context.flags);
         }
         None => print::note("There is no journal here. Going on from what the hosts show."),
     }
-    confirmation.check(&site, request.goal.destroys_data())?;
-    converge::run(global, &inventory, &site, request).await
+    confirmation.check(&workspace, request.operation.destroys_data())?;
+    super::run::run(global, &inventory, request, options).await
 }

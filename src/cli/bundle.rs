@@ -5,17 +5,19 @@ use std::path::{Path, PathBuf};
 use indicatif::HumanBytes;
 
 use super::output::Output;
-use super::site::{self, InventoryArg};
+use super::workspace::{self, InventoryArg};
 use super::{Exit, Format, Global, print};
 use crate::actions::prepare::{self, images};
+use crate::addons;
 use crate::artifacts::bundle::{Contents, Written};
 use crate::artifacts::{Arch, releases};
-use crate::cluster::addons;
-use crate::cluster::world::{Intent, World};
 use crate::engine::StepContext;
 use crate::error::{Error, OrFail, Result};
 use crate::inventory::Purpose;
-use crate::sealed::Sealed;
+use crate::model::cluster::Cluster;
+use crate::model::operation::Flags;
+use crate::observe::Live;
+use crate::shared::Shared;
 
 /// Write one archive with every program, image and manifest that a cluster needs
 #[derive(clap::Args)]
@@ -37,16 +39,16 @@ pub(crate) struct Args {
 }
 
 /// Which etcd and CoreDNS go with a release is written only in its kubeadm.
-async fn kubeadm_images(world: &World, step: &StepContext) -> Result<Vec<String>> {
+async fn kubeadm_images(cluster: &Cluster, step: &StepContext) -> Result<Vec<String>> {
     let arch = Arch::of_machine(std::env::consts::ARCH).filter(|_| cfg!(target_os = "linux")).ok_or_else(|| {
         Error::usage("a bundle is made on Linux, because kubeadm must list its images")
             .with_fix("run this command in a Linux container or virtual machine, on amd64 or arm64")
     })?;
-    let blob = world.artifacts.fetch(&releases::kubernetes("kubeadm", world.version()?, arch), step).await?;
+    let blob = cluster.artifacts.fetch(&releases::kubernetes("kubeadm", cluster.version()?, arch), step).await?;
     let program = blob.executable().or_fail("cannot make kubeadm executable")?;
     let run = async {
         let config = tempfile::NamedTempFile::new()?;
-        std::fs::write(&config, images::kubeadm_config(world))?;
+        std::fs::write(&config, images::kubeadm_config(cluster))?;
         let mut command = tokio::process::Command::new(program);
         command.args(["config", "images", "list", "--config"]).arg(config.path()).output().await
     };
@@ -58,36 +60,36 @@ async fn kubeadm_images(world: &World, step: &StepContext) -> Result<Vec<String>
     Ok(String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect())
 }
 
-async fn write(world: &World, args: Args, path: &Path, step: &StepContext) -> Result<Written> {
+async fn write(cluster: &Cluster, args: Args, path: &Path, step: &StepContext) -> Result<Written> {
     let mut contents = Contents {
-        wanted: addons::wanted(&world.inventory, &world.artifacts, step).await?,
+        wanted: addons::wanted(&cluster.inventory, &cluster.artifacts, step).await?,
         arches: args.arch.into_iter().collect(),
-        made_for: images::settings(world),
+        made_for: images::settings(cluster),
         ..Contents::default()
     };
     for arch in &contents.arches {
-        contents.wanted.files.extend(prepare::programs(world, *arch)?);
+        contents.wanted.files.extend(prepare::programs(cluster, *arch)?);
     }
     let (control_plane, shared): (_, Vec<_>) =
-        kubeadm_images(world, step).await?.into_iter().partition(|image| images::is_control_plane_only(image));
+        kubeadm_images(cluster, step).await?.into_iter().partition(|image| images::is_control_plane_only(image));
     contents.control_plane_images.extend(control_plane);
-    contents.wanted.images.extend(shared.into_iter().chain([images::sandbox(world)?]).chain(args.image));
-    world.artifacts.write_bundle(&contents, path, step).await
+    contents.wanted.images.extend(shared.into_iter().chain([images::sandbox(cluster)?]).chain(args.image));
+    cluster.artifacts.write_bundle(&contents, path, step).await
 }
 
 pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
-    let mut site = args.inventory.open(global, Purpose::Cluster)?;
-    let mut inventory = (*site.inventory).clone();
+    let mut workspace = args.inventory.open(global, Purpose::Cluster)?;
+    let mut inventory = (*workspace.inventory).clone();
     // The bundle that the inventory names is this command's result, not its source.
     let named = inventory.provision.artifacts.bundle.take();
-    site.inventory = Sealed::new(inventory);
-    let world = World::offline(&site, Intent::default())?;
-    let usual = format!("{}-{}.tar", site.inventory.name, world.version()?);
+    workspace.inventory = Shared::new(inventory);
+    let cluster = Live::offline(&workspace, Flags::default())?;
+    let usual = format!("{}-{}.tar", workspace.inventory.name, cluster.version()?);
     let path = args.out.clone().or(named).unwrap_or_else(|| usual.into());
-    Output::Bundle.admit(&path)?;
+    Output::Bundle.check(&path)?;
 
-    let (view, step) = site::progress(global, "bundle");
-    let written = write(&world, args, &path, &step).await;
+    let (view, step) = workspace::progress(global, "bundle");
+    let written = write(&cluster, args, &path, &step).await;
     view.pause();
     let written = written?;
     if global.output == Format::Json {

@@ -1,10 +1,10 @@
 //! `keelson certs`.
 
-use super::errand::Options;
+use super::operation::Options;
 use super::{Exit, Global};
 use crate::error::Result;
 use crate::inventory::Purpose;
-use crate::plan::goal::Goal;
+use crate::model::operation::Operation;
 
 /// Renew the control plane's certificates
 #[derive(clap::Args)]
@@ -23,6 +23,6 @@ enum Command {
 }
 
 pub(crate) async fn run(global: &Global, Args { command: Command::Renew(options) }: Args) -> Result<Exit> {
-    let site = options.inventory.open(global, Purpose::Cluster)?;
-    options.run(global, &site, Goal::Renew(Default::default())).await
+    let workspace = options.inventory.open(global, Purpose::Cluster)?;
+    options.run(global, &workspace, Operation::Renew(Default::default())).await
 }

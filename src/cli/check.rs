@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::site::{self, InventoryArg};
+use super::workspace::{self, InventoryArg};
 use super::{Exit, Global, findings};
-use crate::cluster::lock::{Lock, Quorum};
-use crate::cluster::world::{Intent, World};
 use crate::diagnose::catalogue;
 use crate::diagnose::probes::install_config::Networks;
-use crate::diagnose::probes::{self, Mode, Scope};
-use crate::error::{Kind, Result};
+use crate::error::Result;
 use crate::inventory::Purpose;
+use crate::observe::Live;
+use crate::reconcile;
 
 /// Find what would break a bootstrap or a join
 ///
@@ -37,38 +36,15 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
     let networks = args.install_config.as_deref().map(Networks::read).transpose()?;
-    let site = args.inventory.open(global, if networks.is_some() { Purpose::Hosts } else { Purpose::Cluster })?;
-    let mut world = World::new(&site, Intent::default())?;
-    let (view, step) = site::progress(global, "check");
-    step.waiting("the hosts");
-    world.dial().await;
+    let workspace = args.inventory.open(global, if networks.is_some() { Purpose::Hosts } else { Purpose::Cluster })?;
+    let (view, step) = workspace::progress(global, "check");
     let report = if let Some(networks) = networks {
-        world.look_at_hosts(&step, |node| node.trouble.is_none()).await;
-        networks.judge(&world, &args.ignore)
+        let mut cluster = Live::inspecting(&workspace)?;
+        cluster.observe_hosts(&step, |_| true).await;
+        networks.judge(&cluster, &args.ignore)
     } else {
-        let lock = lock(&mut world).await;
-        let busy = lock.as_ref().is_err_and(|error| error.kind == Kind::Locked);
-        world.look_at_hosts(&step, |node| node.trouble.is_none()).await;
-        let obstacle = world.look_at_cluster(&step).await.and_then(|()| world.decide()).err();
-        let scope = Scope { patience: Duration::from_secs(args.wait), busy, ..Scope::new(&world, Mode::Check) };
-        let report = probes::examine(scope, obstacle, &args.ignore, &step).await;
-        if let Ok(lock) = lock {
-            lock.release().await;
-        }
-        report
+        reconcile::check::run(&workspace, Duration::from_secs(args.wait), &args.ignore, &step).await?
     };
     view.pause();
     Ok(findings::conclude(global.output, &report))
-}
-
-/// Keeps an `apply` from starting kubeadm while the responders hold its ports. Hosts that refuse a login are reported
-/// later, so here they count as away.
-async fn lock(world: &mut World) -> Result<Lock> {
-    let troubles: Vec<_> = world.nodes.iter().map(|node| node.trouble.clone()).collect();
-    for node in &mut world.nodes {
-        node.trouble = node.trouble.take().map(|error| error.with_kind(Kind::Unreachable));
-    }
-    let lock = Lock::take(&world.nodes, Quorum::Reachable).await;
-    world.nodes.iter_mut().zip(troubles).for_each(|(node, trouble)| node.trouble = trouble);
-    lock
 }

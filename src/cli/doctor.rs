@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::output::{Output, write_private};
-use super::site::{self, InventoryArg};
+use super::output::Output;
+use super::workspace::{self, InventoryArg};
 use super::{Exit, Global, findings, print};
-use crate::cluster::world::{Intent, World};
 use crate::diagnose::probes::{self, Mode, Scope};
 use crate::diagnose::{bundle, catalogue};
 use crate::error::Result;
+use crate::files::write_private;
 use crate::inventory::Purpose;
+use crate::observe::Live;
 
 /// Find what is wrong with a running cluster
 ///
@@ -28,18 +29,18 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
-    args.bundle.iter().try_for_each(|path| Output::Evidence.admit(path))?;
-    let site = args.inventory.open(global, Purpose::Cluster)?;
-    let mut world = World::new(&site, Intent::default())?;
-    let (view, step) = site::progress(global, "doctor");
-    world.look_at_hosts(&step, |_| true).await;
-    let obstacle = world.look_at_cluster(&step).await.err();
+    args.bundle.iter().try_for_each(|path| Output::Evidence.check(path))?;
+    let workspace = args.inventory.open(global, Purpose::Cluster)?;
+    let mut cluster = Live::inspecting(&workspace)?;
+    let (view, step) = workspace::progress(global, "doctor");
+    cluster.observe_hosts(&step, |_| true).await;
+    let obstacle = cluster.observe_cluster(&step).await.err();
     let obstacle = obstacle.map(|error| error.with_cause("probe-not-run", "the cluster could not be read"));
-    let report = probes::examine(Scope::new(&world, Mode::Doctor), obstacle, &args.ignore, &step).await;
+    let report = probes::examine(Scope::new(&cluster, Mode::Doctor), obstacle, &args.ignore, &step).await;
     view.pause();
     let exit = findings::conclude(global.output, &report);
     if let Some(path) = &args.bundle {
-        write_private(path, &bundle::build(&world, &report).await?)?;
+        write_private(path, &bundle::build(&cluster, &report).await?)?;
         print::note(&format!(
             "Saved the evidence in {}. It has names, addresses and logs: read it before you share it.",
             path.display()

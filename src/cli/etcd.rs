@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::converge::{self, Request, RunOptions};
-use super::errand::{Confirmation, Options};
-use super::site::InventoryArg;
-use super::{Exit, Global, print, state};
-use crate::cluster::backup::Keys;
-use crate::cluster::errand::{Destination, Restore};
+use super::operation::{Confirmation, Options};
+use super::run::RunOptions;
+use super::workspace::InventoryArg;
+use super::{Exit, Global, print};
+use crate::backup::{Backup, Keys};
 use crate::error::{Error, OrFail, Result};
 use crate::inventory::Purpose;
-use crate::plan::goal::Goal;
+use crate::model::operation::{Destination, Operation, Restore};
+use crate::reconcile::Request;
+use crate::state;
 
 /// Back the cluster up to one file, or restore it from one
 #[derive(clap::Args)]
@@ -80,13 +81,13 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 
 async fn back_up(global: &Global, args: BackupArgs) -> Result<Exit> {
     let BackupArgs { inventory, out, recipients, passphrase_env, mut options } = args;
-    let site = inventory.open(global, Purpose::Cluster)?;
+    let workspace = inventory.open(global, Purpose::Cluster)?;
     let keys = Keys { passphrase_env, recipients, identity_file: None };
     keys.check()?;
     let (time, suffix) = (jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), if keys.encrypts() { ".age" } else { "" });
     let file = absolute(&match out {
         Some(file) => file,
-        None => state::backups(&site.state_dir)?.join(format!("{}-{time}.tar{suffix}", site.inventory.name)),
+        None => state::backups(&workspace.state_dir)?.join(format!("{}-{time}.tar{suffix}", workspace.inventory.name)),
     })?;
     if file.symlink_metadata().is_ok() {
         return Err(Error::usage(format!("{} exists, and a backup replaces nothing", file.display()))
@@ -96,10 +97,9 @@ async fn back_up(global: &Global, args: BackupArgs) -> Result<Exit> {
         return Err(Error::usage(format!("there is no folder for {}", file.display())).with_fix("create it first"));
     }
     options.yes = true;
-    let goal = Goal::Backup(Destination { file: file.clone(), keys });
-    let exit =
-        converge::run(global, &inventory, &site, Request { goal, intent: Default::default(), saved: None, options });
-    let exit = exit.await?;
+    let operation = Operation::Backup(Destination { file: file.clone(), keys });
+    let request = Request::new(&workspace, operation, Default::default());
+    let exit = super::run::run(global, &inventory, request, options).await?;
     if matches!(exit, Exit::Success | Exit::HostsUnreachable) {
         print::note(&format!("Wrote {}. It holds the cluster's keys.", file.display()));
     }
@@ -108,9 +108,12 @@ async fn back_up(global: &Global, args: BackupArgs) -> Result<Exit> {
 
 async fn restore(global: &Global, args: RestoreArgs) -> Result<Exit> {
     let RestoreArgs { file, identity, passphrase_env, confirmation, options } = args;
-    let site = options.inventory.open(global, Purpose::Cluster)?;
-    confirmation.check(&site, !options.dry_run)?;
+    let workspace = options.inventory.open(global, Purpose::Cluster)?;
+    confirmation.check(&workspace, !options.dry_run)?;
     let identity_file = identity.as_deref().map(absolute).transpose()?;
-    let restore = Restore::new(absolute(&file)?, Keys { passphrase_env, recipients: Vec::new(), identity_file })?;
-    options.run(global, &site, Goal::Restore(restore)).await
+    let (file, keys) = (absolute(&file)?, Keys { passphrase_env, recipients: Vec::new(), identity_file });
+    // All of it is read, so that a damaged one is refused before anything is dialled.
+    let backup = Backup::read(&file, &keys, &mut std::io::sink())?;
+    let restore = Restore::new(file, keys, &backup, rand::random());
+    options.run(global, &workspace, Operation::Restore(restore)).await
 }

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::output::write_private;
-use super::site::{self, InventoryArg};
+use super::workspace::{self, InventoryArg};
 use super::{Exit, Format, Global, print};
-use crate::cluster::course::refuse_all;
-use crate::cluster::kubeadm::to_yaml;
-use crate::cluster::node::{Node, Standing};
-use crate::cluster::world::{Intent, World};
-use crate::error::{Error, OrFail, Result};
+use crate::encoding;
+use crate::error::{Error, OrFail, Result, refuse_all};
+use crate::files::write_private;
 use crate::inventory::Purpose;
+use crate::kubeadm::to_yaml;
+use crate::model::node::{Node, NodeState};
+use crate::observe::Live;
 
 /// Print the cluster's admin credentials, or merge them into your kubeconfig
 #[derive(clap::Args)]
@@ -25,27 +25,23 @@ pub(crate) struct Args {
     merge: Option<Option<PathBuf>>,
 }
 
-async fn document(world: &World) -> Result<Value> {
-    Ok(world.credentials().await?.admin.kubeconfig(&world.inventory.name, &world.inventory.endpoint))
-}
-
 pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
-    let site = args.inventory.open(global, Purpose::Hosts)?;
-    let (view, step) = site::progress(global, "observe");
-    let mut world = World::new(&site, Intent::default())?;
-    world.look_at_hosts(&step, Node::is_control_plane).await;
+    let workspace = args.inventory.open(global, Purpose::Hosts)?;
+    let (view, step) = workspace::progress(global, "observe");
+    let mut cluster = Live::inspecting(&workspace)?;
+    cluster.observe_hosts(&step, Node::is_control_plane).await;
     view.pause();
-    if !world.find_credentials() {
-        let foreign = world
+    if !cluster.find_credentials() {
+        let foreign = cluster
             .nodes
             .iter()
-            .filter_map(|node| if let Standing::Foreign(error) = &node.standing { Some(error.clone()) } else { None });
+            .filter_map(|node| if let NodeState::Foreign(error) = &node.state { Some(error.clone()) } else { None });
         refuse_all(foreign)?;
         let error = Error::failed("no control-plane host that answers is part of a cluster")
             .with_fix("create it with keelson apply");
-        return Err(world.nodes.iter().filter_map(|node| node.trouble.as_ref()).fold(error, Error::with_seen));
+        return Err(cluster.nodes.iter().filter_map(|node| node.error.as_ref()).fold(error, Error::with_seen));
     }
-    let config = document(&world).await?;
+    let config = cluster.kubeconfig().await?;
     match (args.merge, global.output) {
         (Some(path), _) => {
             let path = path
@@ -55,24 +51,13 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
             print::note(&format!(
                 "Merged into {}. To use it: kubectl config use-context {}",
                 path.display(),
-                world.inventory.name
+                cluster.inventory.name
             ));
         }
         (None, Format::Json) => print::json(&config),
         (None, Format::Text) => print::out(&to_yaml(&[&config])?),
     }
     Ok(Exit::Success)
-}
-
-/// Keeps `kubeconfig` in the state folder current.
-pub(super) async fn keep(world: &World) -> Result<()> {
-    let (path, text) = (world.site.state_dir.join("kubeconfig"), to_yaml(&[&document(world).await?])?);
-    if std::fs::read_to_string(&path).ok().as_ref() != Some(&text) {
-        super::state::prepare(&world.site.state_dir)?;
-        write_private(&path, text.as_bytes())?;
-        print::note(&format!("To use the cluster: export KUBECONFIG={}", path.display()));
-    }
-    Ok(())
 }
 
 fn default_path() -> Option<PathBuf> {
@@ -83,7 +68,7 @@ fn default_path() -> Option<PathBuf> {
 
 /// Entries of the same names are replaced, and the file as it was is kept beside it.
 fn merge_into(path: &Path, config: &Value) -> Result<()> {
-    let old = match std::fs::read_to_string(path) {
+    let old = match encoding::read_text(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
         read => read.or_fail(format_args!("cannot read {}", path.display()))?,
     };
@@ -111,7 +96,7 @@ fn merge_into(path: &Path, config: &Value) -> Result<()> {
             }
             backup = path.with_added_extension(format!("before-keelson-{number}"));
         }
-        write_private(&backup, old.as_bytes())?;
+        write_private(&backup, &std::fs::read(path).or_fail(format_args!("cannot read {}", path.display()))?)?;
     }
     write_private(path, new.as_bytes())
 }
@@ -125,7 +110,7 @@ mod tests {
     fn merging_keeps_other_clusters_and_the_current_context() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("config");
-        let old = "clusters: [{name: other}, {name: prod, cluster: {server: old}}]\nusers: null\ncurrent-context: other\nextra: 1\n";
+        let old = "\u{feff}clusters: [{name: other}, {name: prod, cluster: {server: old}}]\nusers: null\ncurrent-context: other\nextra: 1\n";
         std::fs::write(&path, old).unwrap();
         let entry = json!([{"name": "prod"}]);
         merge_into(&path, &json!({"clusters": entry, "users": entry, "contexts": entry, "current-context": "prod"}))

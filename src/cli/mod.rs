@@ -6,9 +6,9 @@ mod certs;
 mod check;
 mod completions;
 mod confirm;
-mod converge;
+
 mod doctor;
-mod errand;
+
 mod etcd;
 mod explain;
 mod findings;
@@ -17,25 +17,28 @@ mod kubeconfig;
 mod lb;
 mod listing;
 mod new;
+mod operation;
 mod output;
 mod plan;
 mod print;
 mod reset;
+mod run;
 mod schema;
 mod signals;
-mod site;
-mod state;
+
 mod status;
 mod table;
 mod validate;
 mod view;
+mod workspace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::error::{Kind, OrFail, Result};
+use crate::error::{OrFail, Result};
+use crate::exit::Exit;
 
 /// Turn an inventory of SSH hosts into a highly available kubeadm cluster.
 #[derive(Parser)]
@@ -90,29 +93,6 @@ enum Command {
     Completions(completions::Args),
     Import(import::Args),
     Schema(schema::Args),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Exit {
-    Success = 0,
-    Failed = 1,
-    Usage = 2,
-    ChangesPending = 3,
-    Locked = 4,
-    Refused = 5,
-    HostsUnreachable = 6,
-    Interrupted = 130,
-}
-
-impl From<Kind> for Exit {
-    fn from(kind: Kind) -> Self {
-        match kind {
-            Kind::Failed | Kind::Unreachable => Self::Failed,
-            Kind::Usage => Self::Usage,
-            Kind::Locked => Self::Locked,
-            Kind::Refused => Self::Refused,
-        }
-    }
 }
 
 async fn dispatch(Cli { global, command }: Cli) -> Result<Exit> {

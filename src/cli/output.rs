@@ -1,13 +1,12 @@
 //! The files that a command writes where the user says.
 
-use std::fs::{File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use flate2::read::GzDecoder;
 
-use crate::error::{Error, OrFail, Result};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub(super) enum Output {
@@ -20,7 +19,7 @@ pub(super) enum Output {
 impl Output {
     /// Call before the work. It lets a file be replaced only by another of its kind: in `plan --out prod.yaml`, the
     /// user may have meant the inventory.
-    pub(super) fn admit(self, path: &Path) -> Result<()> {
+    pub(super) fn check(self, path: &Path) -> Result<()> {
         let refusal = |why: &dyn std::fmt::Display| {
             Error::usage(format!("cannot write the {} to {}: {why}", self.name(), path.display()))
         };
@@ -68,38 +67,4 @@ fn head(source: impl Read) -> String {
     let mut bytes = Vec::new();
     source.take(256).read_to_end(&mut bytes).ok();
     String::from_utf8_lossy(&bytes).split_whitespace().collect()
-}
-
-/// Writes a file that only its owner can read, all at once.
-pub(super) fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || {
-        // Root could replace even /dev/null.
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return File::options().write(true).open(path)?.write_all(content);
-        }
-        // A kubeconfig is often a link, and the link is kept.
-        let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let file = filled_beside(&path, content, 0o600)?;
-        file.as_file().sync_all()?;
-        file.persist(&path).map(drop).map_err(io::Error::from)
-    };
-    write().or_fail(format_args!("cannot write {}", path.display()))
-}
-
-/// Puts a new file in the place of whatever is there, so neither a link nor an old file's reader gets the content.
-pub(super) fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-    filled_beside(path, content, mode)?.persist(path).map(drop).map_err(io::Error::from)
-}
-
-/// Only its owner can read it until it has its mode.
-fn filled_beside(path: &Path, content: &[u8], mode: u32) -> io::Result<tempfile::NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(content)?;
-    // Some shared folders have no modes, and a private file must still be written there.
-    if mode != 0o600 {
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    }
-    Ok(file)
 }

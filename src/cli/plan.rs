@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::output::{Output, replace, write_private};
-use super::site::{self, InventoryArg};
-use super::{Exit, Format, Global, listing, print};
-use crate::cluster::notes::MEMBER_MISSING;
-use crate::cluster::world::{Intent, World};
+use super::output::Output;
+use super::workspace::{self, InventoryArg};
+use super::{Exit, Global, listing, print};
 use crate::error::{OrFail, Result};
+use crate::files::{replace, write_private};
 use crate::inventory::Purpose;
-use crate::plan::goal::Goal;
+use crate::model::cluster::Cluster;
+use crate::model::notes::MEMBER_MISSING;
+use crate::model::operation::{Flags, Operation};
+use crate::plan::Plan;
 use crate::plan::saved::Saved;
-use crate::plan::{Plan, extras};
+use crate::reconcile::{self, Request};
 
 /// Show what apply would change, without changing anything
 #[derive(clap::Args)]
@@ -37,8 +39,8 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    pub(super) fn intent(&self) -> Intent {
-        Intent { adopt: self.adopt, prune: self.prune }
+    pub(super) fn flags(&self) -> Flags {
+        Flags { adopt: self.adopt, prune: self.prune, ..Flags::default() }
     }
 }
 
@@ -68,60 +70,39 @@ enum GraphFormat {
 }
 
 pub(crate) async fn run(global: &Global, Args { inventory, scope, options }: Args) -> Result<Exit> {
-    options.out.iter().try_for_each(|path| Output::Plan.admit(path))?;
-    let site = inventory.open(global, Purpose::Cluster)?;
-    extras::check(&site.inventory)?;
-    let (view, step) = site::progress(global, "observe");
-    let planning = async {
-        let mut world = match options.offline {
-            true => World::offline(&site, scope.intent())?,
-            false => {
-                let mut world = World::new(&site, scope.intent())?;
-                Goal::Apply.narrow(&mut world)?;
-                world.observed(&step).await?
-            }
-        };
-        if !options.offline {
-            crate::actions::prepare::read_secrets(&world).await?;
-        }
-        let plan = Goal::Apply.plan(&mut world)?;
-        extras::complete(plan, &world, &step).await.map(|plan| (world, plan))
+    options.out.iter().try_for_each(|path| Output::Plan.check(path))?;
+    let workspace = inventory.open(global, Purpose::Cluster)?;
+    let request = Request::new(&workspace, Operation::Apply, scope.flags());
+    let (view, step) = workspace::progress(global, "observe");
+    let proposal = match options.offline {
+        true => reconcile::preview_offline(&request, &step).await,
+        false => reconcile::preview(&request, &step).await,
     };
-    let planned = planning.await;
     view.pause();
-    let (world, plan) = planned?;
-    let (steps, notes) = (plan.listed(), world.notes());
+    let proposal = proposal?;
+    let (cluster, plan, steps, notes) = (&proposal.cluster, &proposal.plan, proposal.steps(), proposal.notes());
     if let Some(folder) = &options.render {
-        render(&world, &plan, folder)?;
+        render(cluster, plan, folder)?;
     }
     if let Some(path) = &options.out {
-        write_private(path, &serde_json::to_vec_pretty(&Saved::new(&world, &plan)).or_fail("cannot save the plan")?)?;
+        write_private(path, &serde_json::to_vec_pretty(&Saved::new(cluster, plan)).or_fail("cannot save the plan")?)?;
     }
-    match (options.graph, global.output) {
-        (Some(GraphFormat::Dot), _) => print::out(&listing::dot(&steps)),
-        (Some(GraphFormat::Mermaid), _) => print::out(&listing::mermaid(&steps)),
-        (None, Format::Json) => {
-            #[derive(serde::Serialize)]
-            struct Listing<'a, S, N> {
-                steps: &'a S,
-                notes: &'a N,
-            }
-            print::json(&Listing { steps: &steps, notes: &notes });
-        }
-        (None, Format::Text) => print::out(&listing::text(global, &world, &steps, &notes)),
+    match options.graph {
+        Some(GraphFormat::Dot) => print::out(&listing::dot(&steps)),
+        Some(GraphFormat::Mermaid) => print::out(&listing::mermaid(&steps)),
+        None => super::run::print_plan(global, cluster, &steps, &notes),
     }
     let pending = !plan.is_empty() || notes.iter().any(|note| note.id == Some(MEMBER_MISSING));
-    Ok(match () {
-        () if !world.unreachable().is_empty() => Exit::HostsUnreachable,
-        () if options.fail_on_changes && pending => Exit::ChangesPending,
-        () => Exit::Success,
+    Ok(match proposal.exit()? {
+        Exit::Success if options.fail_on_changes && pending => Exit::ChangesPending,
+        exit => exit,
     })
 }
 
-fn render(world: &World, plan: &Plan, folder: &Path) -> Result<()> {
+fn render(cluster: &Cluster, plan: &Plan, folder: &Path) -> Result<()> {
     for work in &plan.work {
-        let node = &world.nodes[work.node];
-        for file in work.action.files(world, node)? {
+        let node = &cluster.nodes[work.node];
+        for file in work.action.files(cluster, node)? {
             let path = folder.join(&node.name).join(file.path.trim_start_matches('/'));
             replace(&path, &file.content, file.mode).or_fail(format_args!("cannot write {}", path.display()))?;
         }

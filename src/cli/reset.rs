@@ -1,11 +1,10 @@
 //! `keelson reset`.
 
-use super::errand::{Confirmation, Options};
+use super::operation::{Confirmation, Options};
 use super::{Exit, Global};
-use crate::cluster::errand::Reset;
 use crate::error::Result;
 use crate::inventory::Purpose;
-use crate::plan::goal::Goal;
+use crate::model::operation::{Operation, Reset};
 
 /// Wipe the cluster, or some of its nodes, leaving hosts that apply can use again
 #[derive(clap::Args)]
@@ -23,7 +22,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(global: &Global, Args { nodes, confirmation, options }: Args) -> Result<Exit> {
-    let site = options.inventory.open(global, Purpose::Cluster)?;
-    confirmation.check(&site, !options.dry_run)?;
-    options.run(global, &site, Goal::Reset(Reset::new(nodes))).await
+    let workspace = options.inventory.open(global, Purpose::Cluster)?;
+    confirmation.check(&workspace, !options.dry_run)?;
+    options.run(global, &workspace, Operation::Reset(Reset::new(nodes))).await
 }

@@ -4,14 +4,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use super::site::{self, InventoryArg};
+use super::workspace::{self, InventoryArg};
 use super::{Exit, Format, Global, print, table};
-use crate::cluster::node::{Node, Role, Standing};
-use crate::cluster::notes::MEMBER_MISSING;
-use crate::cluster::pool::{Pool, serves};
-use crate::cluster::world::{Intent, World};
+use crate::decide;
 use crate::error::{Error, Result};
 use crate::inventory::{Cni, Purpose};
+use crate::model::cluster::Cluster;
+use crate::model::node::{Node, NodeState, Role};
+use crate::model::notes::MEMBER_MISSING;
+use crate::model::operation::{Flags, Operation};
+use crate::model::pool::{Pool, serves};
+use crate::reconcile::{self, Request};
 
 /// Show each node's API server, etcd member, balancer state, version and certificate expiry
 ///
@@ -52,9 +55,9 @@ pub(super) fn rotation(pool: &Pool, node: &str) -> &'static str {
     }
 }
 
-fn row<'a>(world: &World, node: &'a Node) -> Row<'a> {
+fn row<'a>(cluster: &Cluster, node: &'a Node) -> Row<'a> {
     let control_plane = node.is_control_plane();
-    let etcd = world.etcd.as_ref().filter(|_| control_plane).map(|_| match &node.etcd_member {
+    let etcd = cluster.etcd.as_ref().filter(|_| control_plane).map(|_| match &node.etcd_member {
         None => "none",
         Some(member) if member.learner => "learner",
         Some(member) if member.healthy => "voter",
@@ -62,18 +65,18 @@ fn row<'a>(world: &World, node: &'a Node) -> Row<'a> {
         Some(_) => "down",
     });
     let mut states: Vec<&str> =
-        world.pools.iter().filter(|_| control_plane).map(|pool| rotation(pool, &node.name)).collect();
+        cluster.pools.iter().filter(|_| control_plane).map(|pool| rotation(pool, &node.name)).collect();
     states.dedup();
     let ready = node.object.as_ref().map(|object| object.ready);
     let certificates_expire = node.facts().first_expiry().map(|(_, expiry)| expiry);
     let serving = node.api_ready && etcd == Some("voter") && !states.contains(&"unhealthy");
-    let registered = ready.is_some_and(|ready| ready || world.cni() == Cni::None);
-    let fits = node.object.as_ref().and_then(|it| it.kubelet.as_ref()).is_none_or(|it| world.supports_kubelet(it));
+    let registered = ready.is_some_and(|ready| ready || cluster.cni() == Cni::None);
+    let fits = node.object.as_ref().and_then(|it| it.kubelet.as_ref()).is_none_or(|it| cluster.supports_kubelet(it));
     Row {
         name: &node.name,
         role: if control_plane { "control-plane" } else { "worker" },
         address: node.addresses.first().copied(),
-        state: if node.absent { "absent" } else { node.standing.word() },
+        state: if node.absent { "absent" } else { node.state.word() },
         ready,
         api: (control_plane && node.is_usable()).then_some(if node.api_ready { "ready" } else { "down" }),
         etcd,
@@ -81,36 +84,37 @@ fn row<'a>(world: &World, node: &'a Node) -> Row<'a> {
         version: node.object.as_ref().and_then(|object| object.kubelet.as_ref()).map(ToString::to_string),
         api_version: node.server_version.as_ref().map(ToString::to_string),
         certificates_expire,
-        healthy: node.absent
-            || (node.standing == Standing::Member && registered && fits && (serving || !control_plane)),
+        healthy: node.absent || (node.state == NodeState::Member && registered && fits && (serving || !control_plane)),
     }
 }
 
 pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
-    let site = args.inventory.open(global, Purpose::Cluster)?;
-    let (view, step) = site::progress(global, "observe");
-    let world = World::new(&site, Intent::default())?.observed(&step).await;
+    let workspace = args.inventory.open(global, Purpose::Cluster)?;
+    let (view, step) = workspace::progress(global, "observe");
+    let cluster = reconcile::observe(&Request::new(&workspace, Operation::Inspect, Flags::default()), &step).await;
     view.pause();
-    let world = world?;
+    let cluster = cluster?;
     let rows: Vec<Row> =
-        world.nodes.iter().filter(|node| node.role != Role::Balancer).map(|node| row(&world, node)).collect();
-    let notes = world.notes();
-    let no_quorum = world.etcd.as_ref().filter(|etcd| !etcd.quorum).map(|etcd| {
+        cluster.nodes.iter().filter(|node| node.role != Role::Balancer).map(|node| row(&cluster, node)).collect();
+    let notes = cluster.notes();
+    let no_quorum = cluster.etcd.as_ref().filter(|etcd| !etcd.quorum).map(|etcd| {
         let error = etcd.summary().lines().fold(Error::failed("etcd has no quorum"), Error::with_seen);
         error.with_fix(
             "bring the missing hosts back and run `keelson apply`. If they are lost, use `keelson etcd restore`",
         )
     });
-    let conflict = world.version_conflict().filter(|_| world.api.is_some());
-    let faults: Vec<_> =
-        [world.ambiguity.clone(), no_quorum, conflict, world.admit_writes().err()].into_iter().flatten().collect();
+    let conflict = cluster.version_conflict().filter(|_| cluster.api.is_some());
+    let faults: Vec<_> = [cluster.conflict.clone(), no_quorum, conflict, decide::check_writes(&cluster).err()]
+        .into_iter()
+        .flatten()
+        .collect();
     let healthy = rows.iter().all(|row| row.healthy)
         && !notes.iter().any(|note| note.id == Some(MEMBER_MISSING))
         && faults.is_empty()
-        && world.pools.iter().all(|pool| pool.trouble.is_none());
+        && cluster.pools.iter().all(|pool| pool.error.is_none());
     match global.output {
         Format::Json => {
-            print::json(&json!({"cluster": world.inventory.name, "healthy": healthy, "nodes": rows, "notes": notes}))
+            print::json(&json!({"cluster": cluster.inventory.name, "healthy": healthy, "nodes": rows, "notes": notes}))
         }
         Format::Text => {
             let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
@@ -136,10 +140,10 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
             let header = ["NAME", "ROLE", "STATE", "NODE", "API", "ETCD", "BALANCER", "VERSION", "CERTIFICATES"];
             print::out(&table::text(&header, &rows.iter().map(cells).collect::<Vec<_>>()));
             notes.iter().for_each(|note| print::note(&format!("note: {}", note.text)));
-            for node in &world.nodes {
-                let foreign = if let Standing::Foreign(error) = &node.standing { Some(error) } else { None };
+            for node in &cluster.nodes {
+                let foreign = if let NodeState::Foreign(error) = &node.state { Some(error) } else { None };
                 foreign
-                    .or(node.trouble.as_ref().filter(|error| !error.is_unreachable()))
+                    .or(node.error.as_ref().filter(|error| !error.is_unreachable()))
                     .into_iter()
                     .for_each(print::error);
             }

@@ -21,7 +21,7 @@ pub(crate) struct Args {
 pub(crate) fn run(global: &Global, args: Args) -> Result<Exit> {
     let Loaded { inventory, warnings } = inventory::load(&args.inventory, Purpose::Cluster)?;
     warnings.iter().for_each(|warning| print::warning(warning));
-    crate::plan::extras::check(&inventory)?;
+    crate::plan::optional::check(&inventory)?;
     match global.output {
         Format::Json => print::json(&inventory),
         Format::Text => print::out(&format!(

@@ -8,19 +8,19 @@ use serde_json::{Value, json};
 
 use super::evidence;
 use super::probes::{AT_ONCE, Report};
-use crate::cluster::node::Node;
-use crate::cluster::world::World;
 use crate::error::{OrFail, Result};
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
 use crate::secret::redact;
 
 const LINES: usize = 1000;
 
 /// A gzipped tar. Files that can hold a key or a password are never read into it, and the rest is redacted.
-pub(crate) async fn build(world: &World, report: &Report) -> Result<Vec<u8>> {
-    let mut files = vec![("summary.json".to_owned(), format!("{:#}\n", summary(world, report)))];
+pub(crate) async fn build(cluster: &Cluster, report: &Report) -> Result<Vec<u8>> {
+    let mut files = vec![("summary.json".to_owned(), format!("{:#}\n", summary(cluster, report)))];
     files
         .extend(report.surveys.iter().map(|(host, it)| (format!("{host}/survey.txt"), it.text.replace('\x1e', "## "))));
-    let surveyed = world.nodes.iter().filter(|node| report.surveys.contains_key(&node.name));
+    let surveyed = cluster.nodes.iter().filter(|node| report.surveys.contains_key(&node.name));
     let reading = surveyed.map(async |node| (&node.name, evidence::logs_of(node, LINES).await));
     for (host, logs) in futures::stream::iter(reading).buffered(AT_ONCE).collect::<Vec<_>>().await {
         match logs {
@@ -31,13 +31,13 @@ pub(crate) async fn build(world: &World, report: &Report) -> Result<Vec<u8>> {
     pack(&files).or_fail("cannot pack the evidence")
 }
 
-fn summary(world: &World, report: &Report) -> Value {
+fn summary(cluster: &Cluster, report: &Report) -> Value {
     let node = |node: &Node| {
         json!({
             "name": node.name,
             "controlPlane": node.is_control_plane(),
             "addresses": node.addresses,
-            "state": node.standing.word(),
+            "state": node.state.word(),
             "apiReady": node.api_ready,
             "ready": node.object.as_ref().map(|object| object.ready),
             "kubelet": node.object.as_ref().and_then(|object| object.kubelet.as_ref()),
@@ -48,14 +48,14 @@ fn summary(world: &World, report: &Report) -> Value {
         "version": 1,
         "keelson": env!("CARGO_PKG_VERSION"),
         "time": Timestamp::now(),
-        "cluster": world.inventory.name,
-        "endpoint": world.inventory.endpoint,
-        "kubernetes": world.current.version(),
-        "network": world.inventory.network,
+        "cluster": cluster.inventory.name,
+        "endpoint": cluster.inventory.endpoint,
+        "kubernetes": cluster.current.version(),
+        "network": cluster.inventory.network,
         "findings": report.findings,
-        "nodes": world.nodes.iter().map(node).collect::<Vec<_>>(),
-        "etcd": world.etcd.as_ref().map(|etcd| json!({"quorum": etcd.quorum, "members": etcd.summary()})),
-        "balancers": world.pools.iter().map(|it| json!({"name": it.label, "members": it.members})).collect::<Vec<_>>(),
+        "nodes": cluster.nodes.iter().map(node).collect::<Vec<_>>(),
+        "etcd": cluster.etcd.as_ref().map(|etcd| json!({"quorum": etcd.quorum, "members": etcd.summary()})),
+        "balancers": cluster.pools.iter().map(|it| json!({"name": it.label, "members": it.members})).collect::<Vec<_>>(),
     })
 }
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::logs::{self, Suspect};
-use crate::cluster::host::Sections;
-use crate::cluster::node::Node;
 use crate::error::Result;
+use crate::host::facts::Sections;
+use crate::model::node::Node;
 use crate::ssh::Command;
 
-const SCRIPT: &str = include_str!("../../templates/probes/logs.sh");
+const SCRIPT: &str = include_str!("../../remote/probes/logs.sh");
 /// Enough to hold why a program stopped, and few enough to leave out what it got over.
 pub(super) const RECENT: usize = 60;
 

@@ -9,10 +9,10 @@ use tokio::time::timeout;
 use super::finding::Finding;
 use super::logs::{self, Suspect};
 use super::{evidence, probes};
-use crate::cluster::host::Sections;
-use crate::cluster::node::Node;
-use crate::cluster::world::World;
 use crate::error::{Error, Kind, Symptom};
+use crate::host::facts::Sections;
+use crate::model::node::Node;
+use crate::observe::Live;
 
 /// With the watch for crash loops, this keeps a report within half a minute or so of the first crash.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -27,7 +27,7 @@ pub(crate) struct Failures(AtomicUsize);
 impl Failures {
     pub(crate) fn explain<'a>(
         &'a self,
-        world: &'a World,
+        cluster: &'a Live,
         node: &'a Node,
         error: Error,
         tail: &'a [String],
@@ -39,7 +39,7 @@ impl Failures {
             }
             let probing = async {
                 let early = self.0.fetch_add(1, Ordering::Relaxed) < PROBED;
-                if early { probes::after_failure(world, node).await } else { Vec::new() }
+                if early { probes::after_failure(cluster, node).await } else { Vec::new() }
             };
             let (logs, probed) =
                 tokio::join!(timeout(PATIENCE, evidence::logs_of(node, evidence::RECENT)), timeout(PATIENCE, probing));

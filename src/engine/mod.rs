@@ -9,6 +9,7 @@ mod schedule;
 pub(crate) mod scrub;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod wait;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

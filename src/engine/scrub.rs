@@ -31,7 +31,7 @@ pub(crate) fn line(raw: &str) -> String {
 }
 
 pub(crate) fn error(raw: &Error) -> Error {
-    let mut error = Error::new(raw.kind, text(&raw.message));
+    let mut error = Error::new(raw.kind, text(&raw.message)).with_symptom(raw.symptom.clone());
     if let Some(cause) = &raw.cause {
         error = error.with_cause(&cause.id, text(&cause.text));
     }

@@ -1,9 +1,10 @@
 //! The inventory: its types, how it is read, and what makes it valid.
 
+mod addons;
 mod balancers;
 mod conform;
 mod draft;
-mod extras;
+
 mod formats;
 pub(crate) mod import;
 mod problems;
@@ -22,19 +23,20 @@ mod yaml;
 
 use std::path::Path;
 
+use problems::{Place, Problems, fault};
+use report::Report;
+use schema::Shape;
+
+use crate::error::{Error, Result};
+
+pub(crate) use addons::*;
 pub(crate) use balancers::*;
 pub(crate) use draft::Draft;
-pub(crate) use extras::*;
 pub(crate) use provision::*;
 pub(crate) use reference::reference;
 pub(crate) use schema::json_schema;
 pub(crate) use types::*;
 pub(crate) use upkeep::*;
-
-use crate::error::{Error, Result};
-use problems::{Place, Problems, fault};
-use report::Report;
-use schema::Shape;
 
 /// What a command needs of the inventory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

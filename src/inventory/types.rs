@@ -83,8 +83,19 @@ pub(crate) struct Inventory {
     pub(crate) kubeadm: Kubeadm,
     #[serde(flatten)]
     pub(crate) provision: super::Provision,
-    #[serde(flatten)]
-    pub(crate) extras: super::Extras,
+    /// Whether Secrets are encrypted in etcd. On a cluster that encrypts them, `false` decrypts them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) encrypt_secrets: Option<bool>,
+    /// Whether each API server keeps an audit log in `/var/log/kubernetes/audit`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) audit_log: bool,
+    /// Manifests and Helm charts, installed in this order. Each is waited for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) addons: Vec<super::Addon>,
+    /// Files with your own `run` and `upload` steps.
+    #[serde(default, deserialize_with = "one_or_many::deserialize", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "OneOrMany<PathBuf>", extend("format" = "path"))]
+    pub(crate) playbooks: Vec<PathBuf>,
     #[serde(flatten)]
     pub(crate) upkeep: super::Upkeep,
 }
@@ -365,4 +376,10 @@ pub(crate) struct Patch {
     /// A map, or for `json` a list of operations.
     #[schemars(extend("format" = "verbatim"))]
     pub(crate) patch: Value,
+}
+
+impl Kubeadm {
+    pub(crate) fn has_api_server_flag(&self, name: &str) -> bool {
+        self.cluster["apiServer"]["extraArgs"].as_array().is_some_and(|flags| flags.iter().any(|it| it["name"] == name))
+    }
 }

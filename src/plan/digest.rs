@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::cluster::kubeadm::diff;
-use crate::cluster::pki::sha256;
+use crate::encoding::sha256;
 use crate::inventory::Inventory;
+use crate::kubeadm::diff;
 
 /// Nodes are keyed by name. Free-form parts may hold secrets, so only their checksums are kept.
 pub(crate) fn of(inventory: &Inventory) -> Value {

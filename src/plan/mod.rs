@@ -1,15 +1,14 @@
 //! A playbook and the facts make a plan: the steps that would run, as a graph.
 
 pub(crate) mod digest;
-pub(crate) mod extras;
-pub(crate) mod goal;
-pub(crate) mod membership;
-mod own;
+pub(crate) mod lb;
+pub(crate) mod optional;
 pub(crate) mod playbook;
-pub(crate) mod runner;
+
 pub(crate) mod saved;
 #[cfg(test)]
 mod tests;
+mod user_steps;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -18,11 +17,13 @@ use serde::{Deserialize, Serialize};
 
 use self::playbook::Playbook;
 use crate::actions::{Change, Handle};
-use crate::cluster::node::{Node, Role};
-use crate::cluster::records::Owed;
-use crate::cluster::world::World;
+use crate::decide;
 use crate::engine::{Graph, Limits, Step};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::host::records::Pending;
+use crate::model::cluster::Cluster;
+use crate::model::node::{Node, Role};
+use crate::model::operation::Operation;
 
 /// Spares a bastion and the operator's machine. Joins have a lower limit of their own.
 const HOSTS_AT_ONCE: usize = 100;
@@ -32,11 +33,13 @@ pub(crate) struct Plan {
     /// One for each step of the graph.
     pub(crate) work: Vec<Work>,
     pub(crate) limits: Limits,
+    /// What is due, and may not be done.
+    pub(crate) withheld: Vec<Error>,
 }
 
 pub(crate) struct Work {
     pub(crate) action: Handle,
-    /// An index into the world's nodes.
+    /// An index into the cluster's nodes.
     pub(crate) node: usize,
     pub(crate) change: Change,
 }
@@ -87,18 +90,26 @@ impl Edges {
 }
 
 impl Plan {
-    pub(crate) fn new(playbook: &Playbook, world: &World) -> Result<Self> {
+    /// The steps that carry out what was decided.
+    pub(crate) fn of(cluster: &Cluster) -> Result<Self> {
+        match &cluster.operation {
+            Operation::Lb(command) => lb::plan(cluster, command),
+            _ => Self::new(&Playbook::of(cluster)?, cluster),
+        }
+    }
+
+    fn new(playbook: &Playbook, cluster: &Cluster) -> Result<Self> {
         let (mut steps, mut work) = (Vec::new(), Vec::new());
         let mut done = Done::new();
         for (entry, action) in &playbook.steps {
             let shared =
                 Some(across_hosts(&done, &entry.needs_all, &entry.after_all)).filter(|it| !it.is_empty()).map(Rc::new);
             let mut on_host = HashMap::new();
-            for index in entry.hosts.select(world) {
-                let node = &world.nodes[index];
+            for index in entry.hosts.select(cluster) {
+                let node = &cluster.nodes[index];
                 let own = entry.needs.iter().filter_map(|id| done.get(id.as_str())?.get(&index)).flatten();
                 let mut parts = distinct(own.chain(&shared));
-                if let Some(change) = action.plan(world, node).filter(|change| !change.follows || !parts.is_empty()) {
+                if let Some(change) = action.plan(cluster, node).filter(|change| !change.follows || !parts.is_empty()) {
                     let edges = Edges::union(&parts).tidy();
                     steps.push(Step {
                         id: format!("{}@{}", entry.id, node.name),
@@ -120,10 +131,13 @@ impl Plan {
             done.insert(&entry.id, on_host);
         }
         let mut limits = Limits { hosts: HOSTS_AT_ONCE, holders: playbook.limits.clone() };
-        limits
-            .holders
-            .extend(["workers", "wipes"].map(|name| (name.to_owned(), world.inventory.upkeep.max_unavailable.into())));
-        Ok(Self { graph: Graph::new(steps)?, work, limits })
+        limits.holders.extend(
+            ["workers", "wipes"].map(|name| (name.to_owned(), cluster.inventory.upkeep.max_unavailable.into())),
+        );
+        if cluster.operation.may_disrupt() && !work.is_empty() {
+            decide::check_writes(cluster)?;
+        }
+        Ok(Self { graph: Graph::new(steps)?, work, limits, withheld: Vec::new() })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -147,8 +161,9 @@ impl Plan {
 
 /// A chain first takes a node that is down, while the others can still cover for it, then one that a run left half done.
 fn turn(node: &Node) -> usize {
-    let down = node.is_control_plane() && !node.api_ready && (node.stale || !node.is_entering());
-    let half_done = [Owed::Update, Owed::Rotation, Owed::Uncordon].into_iter().any(|debt| node.owes(debt));
+    let down = node.is_control_plane() && !node.api_ready && (node.needs_cleanup || !node.is_entering());
+    let half_done =
+        [Pending::Update, Pending::Rotation, Pending::Uncordon].into_iter().any(|work| node.is_pending(work));
     2 * usize::from(!down) + usize::from(!half_done)
 }
 

@@ -8,10 +8,11 @@ use petgraph::graphmap::DiGraphMap;
 use serde::Deserialize;
 
 use crate::actions::{self, Handle};
-use crate::cluster::node::{Course, Node, Role};
-use crate::cluster::world::World;
 use crate::engine::When;
 use crate::error::{Error, Result, Symptom};
+use crate::model::cluster::{Cluster, ClusterState};
+use crate::model::node::{Node, NodeAction, Role};
+use crate::model::operation::Operation;
 
 /// The hosts on which a step may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -44,25 +45,25 @@ pub(crate) enum Hosts {
 }
 
 impl Hosts {
-    /// Indices into the world's nodes.
-    pub(super) fn select(self, world: &World) -> Vec<usize> {
-        let coordinator = world.coordinator().map(|node| node.name.as_str());
+    /// Indices into the cluster's nodes.
+    pub(super) fn select(self, cluster: &Cluster) -> Vec<usize> {
+        let coordinator = cluster.coordinator().map(|node| node.name.as_str());
         let chosen = |node: &Node| match self {
-            Self::First => node.course == Course::Init,
-            Self::Joiners => node.is_control_plane() && node.course == Course::Join,
+            Self::First => node.action == NodeAction::Init,
+            Self::Joiners => node.is_control_plane() && node.action == NodeAction::Join,
             Self::Members => node.is_control_plane() && node.is_active() && !node.is_entering(),
             Self::ControlPlane => node.is_control_plane() && node.is_active(),
             Self::Workers => node.role == Role::Worker && node.is_active(),
             Self::Nodes => node.role != Role::Balancer && node.is_active(),
             Self::Routed => (node.role != Role::Balancer && node.is_active()) || node.waits_for_wipe,
             Self::Balancers => node.runs_balancer && node.is_active(),
-            Self::FormerBalancers => (node.runs_balancer || node.shows_balancer()) && node.course == Course::Leave,
+            Self::FormerBalancers => (node.runs_balancer || node.shows_balancer()) && node.action == NodeAction::Leave,
             Self::All => node.is_active(),
             Self::Coordinator => Some(node.name.as_str()) == coordinator,
-            Self::Stale => node.stale,
-            Self::Leaving => node.course == Course::Leave && !node.stale,
+            Self::Stale => node.needs_cleanup,
+            Self::Leaving => node.action == NodeAction::Leave && !node.needs_cleanup,
         };
-        (0..world.nodes.len()).filter(|index| chosen(&world.nodes[*index])).collect()
+        (0..cluster.nodes.len()).filter(|index| chosen(&cluster.nodes[*index])).collect()
     }
 }
 
@@ -125,13 +126,26 @@ pub(super) const APPLY: [&str; 5] = [
     include_str!("../../playbooks/rollout.yaml"),
 ];
 
-impl Playbook {
-    pub(crate) fn apply(world: &World) -> Result<Self> {
-        Self::parse(&APPLY)?.with_extras(world)
-    }
+const RECOVER: [&str; 1] = [include_str!("../../playbooks/recover.yaml")];
+const RENEW: [&str; 2] = [include_str!("../../playbooks/renew.yaml"), include_str!("../../playbooks/rollout.yaml")];
+const RESTORE: [&str; 2] = [include_str!("../../playbooks/prepare.yaml"), include_str!("../../playbooks/restore.yaml")];
+const BACKUP: [&str; 1] = [include_str!("../../playbooks/backup.yaml")];
+const RESET: [&str; 1] = [include_str!("../../playbooks/reset.yaml")];
+const RESET_NODES: [&str; 1] = [include_str!("../../playbooks/reset-nodes.yaml")];
 
-    pub(crate) fn recover() -> Result<Self> {
-        Self::parse(&[include_str!("../../playbooks/recover.yaml")])
+impl Playbook {
+    pub(super) fn of(cluster: &Cluster) -> Result<Self> {
+        match cluster.operation {
+            Operation::Backup(_) => Self::parse(&BACKUP),
+            Operation::Restore(_) => Self::parse(&RESTORE),
+            Operation::Reset(_) if cluster.operation.resets_all() || cluster.state != ClusterState::Running => {
+                Self::parse(&RESET)
+            }
+            Operation::Reset(_) => Self::parse(&RESET_NODES),
+            _ if cluster.state == ClusterState::Down => Self::parse(&RECOVER),
+            Operation::Renew(_) => Self::parse(&RENEW),
+            _ => Self::parse(&APPLY)?.with_optional_steps(cluster),
+        }
     }
 
     pub(crate) fn parse(texts: &[&str]) -> Result<Self> {

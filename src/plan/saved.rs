@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Listed, Plan};
-use crate::cluster::pki::sha256;
-use crate::cluster::world::{Intent, World};
+use crate::encoding::{self, sha256};
 use crate::error::{Error, Result};
+use crate::model::cluster::Cluster;
+use crate::model::operation::Flags;
 
 const VERSION: u64 = 1;
 
@@ -20,24 +21,25 @@ pub(crate) struct Saved {
     /// The inventory as it was read, so that comments and layout do not count.
     inventory: serde_json::Value,
     ca_hash: Option<String>,
-    /// A checksum of each host's standing, address and etcd member.
+    /// A checksum of each host's state, address and etcd member.
     hosts: String,
-    pub(crate) intent: Intent,
+    #[serde(rename = "intent")]
+    pub(crate) flags: Flags,
     steps: Vec<Listed>,
 }
 
 impl Saved {
-    pub(crate) fn new(world: &World, plan: &Plan) -> Self {
-        let hosts = world.nodes.iter().map(|node| {
-            json!([node.name, node.standing.word(), node.addresses, node.etcd_member.as_ref().map(|it| it.id)])
+    pub(crate) fn new(cluster: &Cluster, plan: &Plan) -> Self {
+        let hosts = cluster.nodes.iter().map(|node| {
+            json!([node.name, node.state.word(), node.addresses, node.etcd_member.as_ref().map(|it| it.id)])
         });
         Self {
             version: VERSION,
-            cluster: world.inventory.name.clone(),
-            inventory: super::digest::of(&world.inventory),
-            ca_hash: world.ca_hash.clone(),
+            cluster: cluster.inventory.name.clone(),
+            inventory: super::digest::of(&cluster.inventory),
+            ca_hash: cluster.ca_hash.clone(),
             hosts: sha256(json!(hosts.collect::<Vec<_>>()).to_string().as_bytes()),
-            intent: world.intent,
+            flags: cluster.flags,
             steps: plan.listed(),
         }
     }
@@ -47,7 +49,7 @@ impl Saved {
             Error::usage(format!("cannot read the plan in {}: {why}", path.display()))
                 .with_fix("write one with keelson plan --out FILE")
         };
-        let text = std::fs::read_to_string(path).map_err(|error| unreadable(&error))?;
+        let text = encoding::read_text(path).map_err(|error| unreadable(&error))?;
         let value: serde_json::Value = serde_json::from_str(&text).map_err(|error| unreadable(&error))?;
         if value["version"].as_u64().is_some_and(|version| version > VERSION) {
             return Err(unreadable(&"a newer Keelson wrote it"));
@@ -61,13 +63,13 @@ impl Saved {
         lines.into_iter().take(20).fold(error, Error::with_seen)
     }
 
-    pub(crate) fn admit_inventory(&self, inventory: &crate::inventory::Inventory) -> Result<()> {
+    pub(crate) fn check_inventory(&self, inventory: &crate::inventory::Inventory) -> Result<()> {
         let lines = super::digest::changes(&self.inventory, inventory);
         if lines.is_empty() { Ok(()) } else { Err(Self::stale("the inventory has changed", lines)) }
     }
 
     /// Passes if the facts now give the plan that was saved.
-    pub(crate) fn admit(&self, now: &Self) -> Result<()> {
+    pub(crate) fn check_plan(&self, now: &Self) -> Result<()> {
         let by_id = |steps: &[Listed]| -> std::collections::BTreeSet<_> {
             steps.iter().map(|it| (it.id.clone(), it.summary.clone(), it.details.clone())).collect()
         };

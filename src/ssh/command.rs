@@ -64,7 +64,7 @@ impl Command {
         let args: Vec<_> = self.args.iter().map(|arg| quote(arg)).collect();
         let text = self.script.as_ref().map_or("\"$@\"", |(_, text)| text);
         // All on the script's first line, so that bash's messages have the right line numbers.
-        let environment = one_line(include_str!("../../templates/ssh/environment.sh"));
+        let environment = one_line(include_str!("../../remote/ssh/environment.sh"));
         let script = format!("{environment}; set -- {}; {text}", args.join(" "));
         if script.contains('\0') {
             return Err(Error::usage(format!("`{}` has a NUL character in it", self.name().escape_debug())));
@@ -101,8 +101,8 @@ impl Output {
 }
 
 pub(super) fn login_line(with_password: bool) -> String {
-    let enter = one_line(include_str!("../../templates/ssh/enter.sh"));
-    let receive = one_line(include_str!("../../templates/ssh/receive.sh"));
+    let enter = one_line(include_str!("../../remote/ssh/enter.sh"));
+    let receive = one_line(include_str!("../../remote/ssh/receive.sh"));
     format!("exec bash --norc -c '{enter}' keelson '{receive}' {}", if with_password { "-S" } else { "-n" })
 }
 

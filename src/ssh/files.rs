@@ -61,7 +61,7 @@ impl Host {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
-        let mut output = self.run(Command::script("read", include_str!("../../templates/ssh/read.sh"), paths)).await?;
+        let mut output = self.run(Command::script("read", include_str!("../../remote/ssh/read.sh"), paths)).await?;
         // Taken out first, so that no error can quote it.
         let stdout = std::mem::take(&mut output.stdout);
         let what = format!("{}: reading files", self.label);
@@ -80,5 +80,5 @@ fn writer<'a>(files: impl IntoIterator<Item = (&'a str, u32, u64)>) -> Result<Co
         }
         args.extend([path.to_owned(), format!("{mode:04o}"), size.to_string()]);
     }
-    Ok(Command::script("write", include_str!("../../templates/ssh/write.sh"), args))
+    Ok(Command::script("write", include_str!("../../remote/ssh/write.sh"), args))
 }

@@ -10,7 +10,7 @@ use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertifi
 
 use super::known_hosts::Entry;
 use super::pattern::wildcard;
-use super::peer::Shared;
+use super::peer::Common;
 use super::target::{Target, UnknownKey};
 use crate::error::{Error, Result};
 
@@ -40,7 +40,7 @@ pub(super) enum Verdict {
 
 /// What is known of one host's keys.
 pub(super) struct Trust<'a> {
-    shared: &'a Shared,
+    shared: &'a Common,
     target: &'a Target,
     files: Vec<&'a Path>,
     /// The name without a port, as a certificate has it.
@@ -56,7 +56,7 @@ pub(super) struct Trust<'a> {
 }
 
 impl<'a> Trust<'a> {
-    pub(super) fn new(shared: &'a Shared, target: &'a Target, pin: Option<&str>) -> Result<Self> {
+    pub(super) fn new(shared: &'a Common, target: &'a Target, pin: Option<&str>) -> Result<Self> {
         let files: Vec<&Path> =
             target.known_hosts.iter().chain(&target.system_known_hosts).map(AsRef::as_ref).collect();
         let principal = target.host_key_alias.as_deref().unwrap_or(&target.host);

@@ -34,7 +34,7 @@ impl Local {
         }
     }
 
-    /// The answer to a question; `None` if nobody is there. Callers take turns through `Shared::asking`.
+    /// The answer to a question; `None` if nobody is there. Callers take turns through `Common::asking`.
     pub(super) async fn ask(&self, question: String, hidden: bool) -> Option<String> {
         let terminal = self.terminal.clone()?;
         let (answer, answered) = tokio::sync::oneshot::channel();

@@ -15,7 +15,7 @@ use tokio::net::UnixStream;
 
 use super::link::{Events, Heard};
 use super::lock;
-use super::peer::Shared;
+use super::peer::Common;
 use super::target::Target;
 use crate::error::{Error, OrFail, Result};
 use crate::inventory::Ssh;
@@ -102,7 +102,7 @@ enum Offer {
 }
 
 pub(super) struct Login<'a> {
-    shared: &'a Shared,
+    shared: &'a Common,
     target: &'a Target,
     password: Option<SecretString>,
     /// Keys that were left out of the last attempt for want of a passphrase.
@@ -111,7 +111,7 @@ pub(super) struct Login<'a> {
 }
 
 impl<'a> Login<'a> {
-    pub(super) async fn new(shared: &'a Shared, target: &'a Target, settings: &Ssh) -> Result<Self> {
+    pub(super) async fn new(shared: &'a Common, target: &'a Target, settings: &Ssh) -> Result<Self> {
         if let Some(source) = &settings.passphrase {
             for path in &target.identity_files {
                 let _turn = shared.keys.unlocking.lock().await;

@@ -33,12 +33,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub(crate) use self::command::{Command, Output};
 pub(crate) use self::files::File;
 use self::local::Local;
-use self::peer::{Peer, Shared};
+use self::peer::{Common, Peer};
 pub(crate) use self::process::Process;
 pub(crate) use self::tunnel::Listener;
 use crate::error::Result;
 use crate::inventory::Ssh;
-use crate::sealed::Sealed;
+use crate::shared::Shared;
 
 pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -49,7 +49,7 @@ type Peers = HashMap<(String, Ssh), Arc<Peer>>;
 /// What all connections share: ssh_config, keys, known hosts, jump hosts. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Dialer {
-    shared: Arc<Shared>,
+    shared: Arc<Common>,
     peers: Arc<Mutex<Peers>>,
 }
 
@@ -61,7 +61,7 @@ impl Dialer {
     }
 
     fn on(local: Local, ssh_config: Option<&Path>) -> Result<Self> {
-        Ok(Self { shared: Arc::new(Shared::new(local, ssh_config)?), peers: Arc::default() })
+        Ok(Self { shared: Arc::new(Common::new(local, ssh_config)?), peers: Arc::default() })
     }
 
     /// Dials nothing. Equal `host` and `settings` share one connection. `label` names the host in errors.
@@ -69,7 +69,7 @@ impl Dialer {
         let mut peers = lock(&self.peers);
         let peer = peers.entry((host.to_owned(), settings.clone()));
         let peer = peer.or_insert_with(|| Peer::new(&self.shared, host, settings));
-        Host { label: label.into(), peer: Sealed::new(peer.clone()) }
+        Host { label: label.into(), peer: Shared::new(peer.clone()) }
     }
 }
 
@@ -79,7 +79,7 @@ impl Dialer {
 #[derive(Clone)]
 pub(crate) struct Host {
     label: Arc<str>,
-    peer: Sealed<Arc<Peer>>,
+    peer: Shared<Arc<Peer>>,
 }
 
 impl Host {

@@ -27,7 +27,7 @@ const MAX_JUMPS: usize = 16;
 /// One sshd process holds a socket for each host behind a connection, and can usually open 1,024 files.
 const HOSTS_PER_JUMP: usize = 250;
 
-pub(super) struct Shared {
+pub(super) struct Common {
     pub(super) local: Local,
     pub(super) config: Config,
     pub(super) known_hosts: KnownHosts,
@@ -40,7 +40,7 @@ pub(super) struct Shared {
     jumps: Mutex<HashMap<(String, Ssh), Weak<Peer>>>,
 }
 
-impl Shared {
+impl Common {
     pub(super) fn new(local: Local, ssh_config: Option<&Path>) -> Result<Self> {
         Ok(Self {
             config: Config::load(&local, ssh_config)?,
@@ -80,7 +80,7 @@ pub(super) struct Route {
 }
 
 pub(super) struct Peer {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<Common>,
     pub(super) name: String,
     pub(super) settings: Ssh,
     pub(super) sudo: Sudo,
@@ -94,7 +94,7 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn new(shared: &Arc<Shared>, name: &str, settings: &Ssh) -> Arc<Self> {
+    pub(super) fn new(shared: &Arc<Common>, name: &str, settings: &Ssh) -> Arc<Self> {
         Arc::new(Self {
             shared: shared.clone(),
             name: target::unbracket(name).to_owned(),

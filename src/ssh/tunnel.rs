@@ -41,7 +41,7 @@ impl Host {
                     Err(_) => return Err(self.timed_out(&to).await),
                 }
             }
-            let script = include_str!("../../templates/ssh/tcp.sh");
+            let script = include_str!("../../remote/ssh/tcp.sh");
             self.relay(Command::script("relay", script, [host, &port.to_string()]), &to).await
         })
     }
@@ -61,7 +61,7 @@ impl Host {
                 }
             }
             let stream =
-                self.relay(Command::script("relay", include_str!("../../templates/ssh/unix.sh"), [path]), path).await?;
+                self.relay(Command::script("relay", include_str!("../../remote/ssh/unix.sh"), [path]), path).await?;
             self.peer.relay_unix.store(true, Ordering::Relaxed);
             Ok(stream)
         })

@@ -1,24 +1,24 @@
 //! Sets up the built-in balancer on one of its hosts.
 
 use crate::actions::prelude::*;
-use crate::cluster::pool::Pool;
+use crate::model::pool::Pool;
 
 pub(super) struct Configure;
 
-fn pool<'a>(world: &'a World, node: &Node) -> Option<&'a Pool> {
-    world.pools.iter().find(|pool| pool.builtin.as_ref().is_some_and(|(_, host)| *host == node.name))
+fn pool<'a>(cluster: &'a Cluster, node: &Node) -> Option<&'a Pool> {
+    cluster.pools.iter().find(|pool| pool.builtin.as_ref().is_some_and(|(_, host)| *host == node.name))
 }
 
 #[async_trait]
 impl Action for Configure {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let pending = &pool(world, node)?.pending;
-        (world.offline || !pending.is_empty())
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let pending = &pool(cluster, node)?.pending;
+        (cluster.offline || !pending.is_empty())
             .then(|| Change::new("set up the built-in balancer").with_details(pending.clone()))
     }
 
-    fn files(&self, world: &World, node: &Node) -> Result<Vec<File>> {
-        world.builtin_config(node)?.files()
+    fn files(&self, cluster: &Cluster, node: &Node) -> Result<Vec<File>> {
+        cluster.builtin_config(node)?.files()
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {

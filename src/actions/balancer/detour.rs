@@ -4,16 +4,19 @@ use std::net::SocketAddr;
 
 use crate::actions::prelude::*;
 use crate::actions::units;
-use crate::cluster::{api, wait};
+use crate::clients::api;
+use crate::engine::wait;
 use crate::inventory::Hairpin;
 
-pub(super) const RULES: &str = include_str!("../../../templates/redirect/redirect.sh");
+pub(super) const RULES: &str = include_str!("../../../remote/redirect/redirect.sh");
 const UNIT: &str = "keelson-detour.service";
 
-fn is_needed(world: &World, node: &Node) -> bool {
-    let mut hairpins = world.pools.iter().filter(|pool| pool.hairpin() != Hairpin::None).peekable();
-    let unexplained = hairpins.peek().is_none() && node.facts().swallows(&world.inventory.endpoint.host);
-    node.is_control_plane() && node.course == Course::Join && (unexplained || hairpins.any(|pool| !pool.is_managed()))
+fn is_needed(cluster: &Cluster, node: &Node) -> bool {
+    let mut hairpins = cluster.pools.iter().filter(|pool| pool.hairpin() != Hairpin::None).peekable();
+    let unexplained = hairpins.peek().is_none() && node.facts().swallows(&cluster.inventory.endpoint.host);
+    node.is_control_plane()
+        && node.action == NodeAction::Join
+        && (unexplained || hairpins.any(|pool| !pool.is_managed()))
 }
 
 /// On GCP a host goes on answering for the endpoint for some seconds after it has left the pool.
@@ -43,11 +46,11 @@ pub(super) struct Start;
 
 #[async_trait]
 impl Action for Start {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let summary = || {
-            format!("redirect its own traffic for {} to a ready API server while it joins", world.inventory.endpoint)
+            format!("redirect its own traffic for {} to a ready API server while it joins", cluster.inventory.endpoint)
         };
-        is_needed(world, node).then(|| Change::new(summary()))
+        is_needed(cluster, node).then(|| Change::new(summary()))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
@@ -63,7 +66,7 @@ impl Action for Start {
         let endpoint = &run.inventory.endpoint;
         let args = [UNIT, &endpoint.host, &endpoint.port.to_string(), &server.to_string()];
         node.ssh
-            .ok(Command::script("detour", include_str!("../../../templates/redirect/detour.sh"), args).stdin(RULES))
+            .ok(Command::script("detour", include_str!("../../../remote/redirect/detour.sh"), args).stdin(RULES))
             .await?;
         Ok(Outcome::Changed)
     }
@@ -73,8 +76,9 @@ pub(super) struct End;
 
 #[async_trait]
 impl Action for End {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        (is_needed(world, node) || node.facts().runs(UNIT)).then(|| Change::new("undo the redirect of its own traffic"))
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        (is_needed(cluster, node) || node.facts().runs(UNIT))
+            .then(|| Change::new("undo the redirect of its own traffic"))
     }
 
     async fn run(&self, _: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {

@@ -8,8 +8,8 @@ pub(super) struct Drain;
 
 #[async_trait]
 impl Action for Drain {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let holding = managed(world).map(|(pool, _)| pool).filter(|pool| pool.enables(&node.name) != Some(false));
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let holding = managed(cluster).map(|(pool, _)| pool).filter(|pool| pool.enables(&node.name) != Some(false));
         Some(Change::new(format!("take it out of {}", labels(holding)?)))
     }
 

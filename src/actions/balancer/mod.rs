@@ -4,11 +4,13 @@ mod add;
 mod configure;
 pub(super) mod detour;
 mod drain;
+pub(crate) mod membership;
+pub(crate) mod prune;
 mod redirect;
 mod relay;
 mod remove;
 mod retire;
-pub(crate) mod rotation;
+pub(super) mod rotation;
 mod seed;
 pub(super) mod withdraw;
 

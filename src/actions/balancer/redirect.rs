@@ -16,21 +16,22 @@ pub(super) struct Redirect;
 
 #[async_trait]
 impl Action for Redirect {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        if !world.redirects_to_self() {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        if !cluster.redirects_to_self() {
             return node.facts().checksum(UNIT_PATH).map(|_| Change::new("remove the redirect to its own API server"));
         }
-        let current = !node.stale && self.files(world, node).is_ok_and(|files| units::is_current(node, &files, UNIT));
+        let current =
+            !node.needs_cleanup && self.files(cluster, node).is_ok_and(|files| units::is_current(node, &files, UNIT));
         (!current).then(|| {
             Change::new(format!(
                 "redirect its own traffic for {} to its own API server, for good",
-                world.inventory.endpoint
+                cluster.inventory.endpoint
             ))
         })
     }
 
-    fn files(&self, world: &World, node: &Node) -> Result<Vec<File>> {
-        let (endpoint, server) = (&world.inventory.endpoint, SocketAddr::new(node.address()?, world.port()));
+    fn files(&self, cluster: &Cluster, node: &Node) -> Result<Vec<File>> {
+        let (endpoint, server) = (&cluster.inventory.endpoint, SocketAddr::new(node.address()?, cluster.port()));
         let values = json!({"script": SCRIPT_PATH, "endpoint": endpoint.host, "port": endpoint.port, "server": server});
         let unit = template::render(
             UNIT,

@@ -15,8 +15,8 @@ const PATHS: [&str; 3] = [
 
 pub(super) struct Relay;
 
-fn port(world: &World) -> Option<u16> {
-    world.inventory.load_balancer.iter().find_map(|balancer| match &balancer.driver {
+fn port(cluster: &Cluster) -> Option<u16> {
+    cluster.inventory.load_balancer.iter().find_map(|balancer| match &balancer.driver {
         Driver::Gcp(gcp) => gcp.health_relay_port,
         _ => None,
     })
@@ -24,17 +24,17 @@ fn port(world: &World) -> Option<u16> {
 
 #[async_trait]
 impl Action for Relay {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let Some(port) = port(world) else {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let Some(port) = port(cluster) else {
             return node.facts().runs(RELAY_UNIT).then(|| Change::new("remove the relay to /readyz"));
         };
-        let current =
-            !node.stale && self.files(world, node).is_ok_and(|files| units::is_current(node, &files, RELAY_UNIT));
+        let current = !node.needs_cleanup
+            && self.files(cluster, node).is_ok_and(|files| units::is_current(node, &files, RELAY_UNIT));
         (!current).then(|| Change::new(format!("relay HTTP on port {port} to /readyz, for the health check")))
     }
 
-    fn files(&self, world: &World, node: &Node) -> Result<Vec<File>> {
-        port(world).map_or(Ok(Vec::new()), |port| relay_files(port, SocketAddr::new(node.address()?, world.port())))
+    fn files(&self, cluster: &Cluster, node: &Node) -> Result<Vec<File>> {
+        port(cluster).map_or(Ok(Vec::new()), |port| relay_files(port, SocketAddr::new(node.address()?, cluster.port())))
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {

@@ -1,5 +1,6 @@
 //! Takes members out of a balancer for good.
 
+use super::prune::prune;
 use super::rotation::managed;
 use crate::actions::prelude::*;
 use crate::balancer::Balancer;
@@ -14,22 +15,22 @@ fn change(doomed: &Doomed) -> Option<Change> {
 /// The members that stand for a machine which is leaving or was replaced.
 pub(super) struct Remove;
 
-fn departed<'a>(world: &'a World, node: &Node) -> Doomed<'a> {
-    managed(world)
+fn removed<'a>(cluster: &'a Cluster, node: &Node) -> Doomed<'a> {
+    managed(cluster)
         .flat_map(|(pool, driver)| {
-            pool.departed.get(&node.name).into_iter().flatten().map(move |id| (driver, id.as_str()))
+            pool.removed.get(&node.name).into_iter().flatten().map(move |id| (driver, id.as_str()))
         })
         .collect()
 }
 
 #[async_trait]
 impl Action for Remove {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        change(&departed(world, node))
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        change(&removed(cluster, node))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        for (driver, id) in departed(run, node) {
+        for (driver, id) in removed(run, node) {
             driver.remove(id).await?.into_iter().for_each(|warning| step.warn(warning));
         }
         Ok(Outcome::Changed)
@@ -39,22 +40,22 @@ impl Action for Remove {
 /// The members that the inventory does not name.
 pub(super) struct Prune;
 
-fn strangers(world: &World) -> Doomed<'_> {
-    managed(world)
-        .flat_map(|(pool, driver)| pool.prunable(world).map(move |member| (driver, member.id.as_str())))
+fn unknown_members(cluster: &Cluster) -> Doomed<'_> {
+    managed(cluster)
+        .flat_map(|(pool, driver)| pool.prunable(cluster).map(move |member| (driver, member.id.as_str())))
         .collect()
 }
 
 #[async_trait]
 impl Action for Prune {
-    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        change(&strangers(world)).filter(|_| world.intent.prune)
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        change(&unknown_members(cluster)).filter(|_| cluster.flags.prune)
     }
 
     async fn run(&self, run: &Run, _: &Node, step: &StepContext) -> Result<Outcome> {
         for (pool, driver) in managed(run).collect::<Vec<_>>() {
             for member in pool.prunable(run).collect::<Vec<_>>() {
-                pool.prune(run, driver, &member.id).await?.into_iter().for_each(|warning| step.warn(warning));
+                prune(run, pool, driver, &member.id).await?.into_iter().for_each(|warning| step.warn(warning));
             }
         }
         Ok(Outcome::Changed)

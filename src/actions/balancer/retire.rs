@@ -8,22 +8,22 @@ use crate::balancer::builtin::Builtin;
 
 pub(super) struct Retire;
 
-fn is_unwanted(world: &World, node: &Node) -> bool {
-    if node.course == Course::Leave {
+fn is_unwanted(cluster: &Cluster, node: &Node) -> bool {
+    if node.action == NodeAction::Leave {
         // A host that goes on under another name is judged in that name.
-        return !world.nodes.iter().any(|other| other.former_name() == Some(&node.name));
+        return !cluster.nodes.iter().any(|other| other.former_name() == Some(&node.name));
     }
     // `hosts` may know this machine by another name or address.
     let is_here = |host: &Node| node.addresses.iter().any(|address| host.facts().has_address(*address));
-    let hosts = || world.nodes.iter().filter(|host| host.runs_balancer && host.is_active());
+    let hosts = || cluster.nodes.iter().filter(|host| host.runs_balancer && host.is_active());
     !node.runs_balancer && hosts().next().is_some() && !hosts().any(is_here)
 }
 
 #[async_trait]
 impl Action for Retire {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let summary = "stop its built-in balancer. If it holds the endpoint's address, clients must connect again";
-        (node.is_usable() && node.shows_balancer() && is_unwanted(world, node)).then(|| Change::new(summary))
+        (node.is_usable() && node.shows_balancer() && is_unwanted(cluster, node)).then(|| Change::new(summary))
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {

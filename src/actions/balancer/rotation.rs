@@ -2,18 +2,21 @@
 
 use futures::future::try_join_all;
 
+use super::membership;
 use crate::actions::prelude::*;
 use crate::balancer::{Balancer, Member};
-use crate::cluster::pool::{Pool, member_of, serves};
-use crate::cluster::{endpoint, wait};
+use crate::clients::tls;
+use crate::engine::wait;
+use crate::model::pool::{Pool, member_of, serves};
+use crate::observe::endpoint;
 
 /// AWS takes minutes to call a new target healthy.
 const HEALTH: Duration = Duration::from_secs(8 * 60);
 /// How long to look for a node behind a balancer that cannot be asked.
 const SIGHTING: Duration = Duration::from_secs(30);
 
-pub(super) fn managed(world: &World) -> impl Iterator<Item = (&Pool, &dyn Balancer)> {
-    world.pools.iter().filter_map(|pool| Some((pool, pool.manager()?)))
+pub(super) fn managed(cluster: &Cluster) -> impl Iterator<Item = (&Pool, &dyn Balancer)> {
+    cluster.pools.iter().filter_map(|pool| Some((pool, pool.manager()?)))
 }
 
 /// The labels of the pools, for a summary. `None` if there are none.
@@ -25,8 +28,8 @@ pub(super) fn labels<'a>(pools: impl Iterator<Item = &'a Pool>) -> Option<String
     (!labels.is_empty()).then(|| labels.join(" and "))
 }
 
-pub(super) async fn members(world: &World, driver: &dyn Balancer) -> Result<Vec<Member>> {
-    driver.members(&world.targets()).await
+pub(super) async fn members(cluster: &Cluster, driver: &dyn Balancer) -> Result<Vec<Member>> {
+    driver.members(&cluster.targets()).await
 }
 
 /// Drains a node that is yet to join from every pool that has it enabled. Returns whether one did.
@@ -34,7 +37,7 @@ pub(in crate::actions) async fn take_out_joiner(run: &Run, node: &Node, step: &S
     let drains = managed(run).map(|(pool, driver)| async move {
         let enabled = member_of(&members(run, driver).await?, &node.name).is_some_and(|member| member.enabled);
         if enabled {
-            node.ssh.write(&[Owed::Rotation.file(&[])]).await?;
+            node.ssh.write(&[Pending::Rotation.file(&[])]).await?;
             driver.drain(&node.target(run.port())).await?;
             step.rotation(&pool.label, false);
         }
@@ -43,15 +46,15 @@ pub(in crate::actions) async fn take_out_joiner(run: &Run, node: &Node, step: &S
     Ok(try_join_all(drains).await?.contains(&true))
 }
 
-pub(crate) async fn enable(world: &World, driver: &dyn Balancer, node: &Node, step: &StepContext) -> Result<()> {
+pub(crate) async fn enable(cluster: &Cluster, driver: &dyn Balancer, node: &Node, step: &StepContext) -> Result<()> {
     step.waiting(format!("{} to take {}", driver.label(), node.name));
-    driver.add(&node.target(world.port())).await?.into_iter().for_each(|warning| step.warn(warning));
+    driver.add(&node.target(cluster.port())).await?.into_iter().for_each(|warning| step.warn(warning));
     Ok(())
 }
 
 /// Waits until the balancer calls the node healthy. Returns false at once if the node is not enabled there.
 pub(crate) async fn seen_healthy(
-    world: &World,
+    cluster: &Cluster,
     driver: &dyn Balancer,
     node: &Node,
     step: &StepContext,
@@ -59,7 +62,7 @@ pub(crate) async fn seen_healthy(
     let label = driver.label();
     let what = format!("{label} to see {} healthy", node.name);
     let serving = wait::until(step, &what, HEALTH, || async {
-        match member_of(&members(world, driver).await?, &node.name).filter(|member| member.enabled) {
+        match member_of(&members(cluster, driver).await?, &node.name).filter(|member| member.enabled) {
             Some(member) if serves(member) => Ok(true),
             Some(member) => wait::not_yet(format!("{label} says: {}", member.detail)),
             None => Ok(false),
@@ -76,21 +79,21 @@ pub(crate) async fn seen_healthy(
 /// Puts a node back where the record on its host says that a run took it out, once its own API server is ready.
 pub(super) async fn put_back(run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
     run.api_ready(node, step).await?;
-    if node.held && node.is_entering() {
-        run.hold(node, false).await?;
+    if node.manually_drained && node.is_entering() {
+        membership::hold(run, node, false).await?;
     }
-    let debt = Owed::Rotation.read(&node.ssh).await?.filter(|_| !node.held || node.is_entering());
+    let work = Pending::Rotation.read(&node.ssh).await?.filter(|_| !node.manually_drained || node.is_entering());
     // A balancer that has been renamed since is one of those that are listed now.
     let is_unknown = |label: &String| run.pools.iter().all(|pool| pool.label != *label);
-    let owed = |pool: &Pool| {
-        let mut labels = debt.iter().map(|debt| &debt.items);
+    let pending = |pool: &Pool| {
+        let mut labels = work.iter().map(|work| &work.items);
         labels.any(|labels| labels.is_empty() || labels.contains(&pool.label) || labels.iter().any(is_unknown))
     };
     try_join_all(run.pools.iter().map(|pool| async move {
         let Some(driver) = pool.reader() else {
             return if pool.driver.is_none() { sighted(run, node, step).await } else { Ok(()) };
         };
-        let adds = pool.is_managed() && owed(pool);
+        let adds = pool.is_managed() && pending(pool);
         if adds {
             run.still_locked()?;
             enable(run, driver, node, step).await?;
@@ -110,27 +113,27 @@ pub(super) async fn put_back(run: &Run, node: &Node, step: &StepContext) -> Resu
     let left: Vec<String> = run
         .pools
         .iter()
-        .filter(|pool| pool.is_managed() && pool.trouble.is_some() && owed(pool))
+        .filter(|pool| pool.is_managed() && pool.error.is_some() && pending(pool))
         .map(|pool| pool.label.clone())
         .collect();
     if left.is_empty() {
-        Owed::settle(&node.ssh, &[Owed::Rotation]).await?;
+        Pending::clear(&node.ssh, &[Pending::Rotation]).await?;
     } else {
-        node.ssh.write(&[Owed::Rotation.file(&left)]).await?;
+        node.ssh.write(&[Pending::Rotation.file(&left)]).await?;
     }
     Ok(Outcome::Changed)
 }
 
 /// Dials the endpoint until the node answers. Its certificate tells it from the others.
-async fn sighted(world: &World, node: &Node, step: &StepContext) -> Result<()> {
-    let place = &world.inventory.endpoint;
-    let Some(from) = endpoint::outsider(world) else {
+async fn sighted(cluster: &Cluster, node: &Node, step: &StepContext) -> Result<()> {
+    let place = &cluster.inventory.endpoint;
+    let Some(from) = endpoint::outsider(cluster) else {
         step.warn(format!("no host outside the balancer can test whether {place} sends traffic to {}", node.name));
         return Ok(());
     };
     step.waiting(format!("{place} to send traffic to {}", node.name));
     let dial = || async {
-        let served = endpoint::served(from, &place.host, place.port).await?;
+        let served = tls::served(&from.ssh, &place.host, place.port).await?;
         if served.names.contains(&node.name) { Ok(()) } else { wait::not_yet("") }
     };
     if wait::retry(SIGHTING, dial).await.is_err() {

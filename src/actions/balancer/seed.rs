@@ -7,8 +7,8 @@ pub(super) struct Seed;
 
 #[async_trait]
 impl Action for Seed {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let lacking = managed(world).map(|(pool, _)| pool).filter(|pool| pool.enables(&node.name) != Some(true));
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let lacking = managed(cluster).map(|(pool, _)| pool).filter(|pool| pool.enables(&node.name) != Some(true));
         Some(Change::new(format!("put it in {}, for init", labels(lacking)?)))
     }
 

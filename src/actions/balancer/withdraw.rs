@@ -5,8 +5,9 @@ use crate::actions::outcome;
 use crate::actions::prelude::*;
 use crate::actions::rollout::quorum;
 use crate::balancer::Target;
-use crate::cluster::pool::{Pool, member_of, serves};
-use crate::cluster::{api, wait};
+use crate::clients::api;
+use crate::engine::wait;
+use crate::model::pool::{Pool, member_of, serves};
 
 pub(super) struct Withdraw;
 
@@ -15,33 +16,34 @@ pub(super) fn is_rolled(node: &Node) -> bool {
 }
 
 /// No other node will be serving in this pool when this one's turn comes.
-fn is_last(world: &World, pool: &Pool, node: &Node) -> bool {
-    let will_serve =
-        |other: &Node| other.is_entering() || other.owes(Owed::Rotation) || pool.enables(&other.name) != Some(false);
-    !world.control_plane().any(|other| other.name != node.name && other.is_active() && will_serve(other))
+fn is_last(cluster: &Cluster, pool: &Pool, node: &Node) -> bool {
+    let will_serve = |other: &Node| {
+        other.is_entering() || other.is_pending(Pending::Rotation) || pool.enables(&other.name) != Some(false)
+    };
+    !cluster.control_plane().any(|other| other.name != node.name && other.is_active() && will_serve(other))
 }
 
 /// Clients have no other API server to go to while this one restarts.
-pub(in crate::actions) fn is_outage(world: &World, node: &Node) -> bool {
-    let alone = !world.control_plane().any(|other| other.name != node.name && other.is_active());
-    alone || world.pools.iter().any(|pool| pool.enables(&node.name) != Some(false) && is_last(world, pool, node))
+pub(in crate::actions) fn is_outage(cluster: &Cluster, node: &Node) -> bool {
+    let alone = !cluster.control_plane().any(|other| other.name != node.name && other.is_active());
+    alone || cluster.pools.iter().any(|pool| pool.enables(&node.name) != Some(false) && is_last(cluster, pool, node))
 }
 
 /// The node as the balancer knows it.
-pub(in crate::actions) fn target(world: &World, node: &Node) -> Target {
-    node.former_target(world.port()).filter(|_| node.absent).unwrap_or_else(|| node.target(world.port()))
+pub(in crate::actions) fn target(cluster: &Cluster, node: &Node) -> Target {
+    node.former_target(cluster.port()).filter(|_| node.absent).unwrap_or_else(|| node.target(cluster.port()))
 }
 
 #[async_trait]
 impl Action for Withdraw {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let pools = managed(world).map(|(pool, _)| pool);
-        let holding = match node.course {
-            Course::Leave if node.is_control_plane() => {
-                labels(pools.filter(|pool| pool.departed.contains_key(&node.name) || (node.stale && node.api_ready)))
-            }
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let pools = managed(cluster).map(|(pool, _)| pool);
+        let holding = match node.action {
+            NodeAction::Leave if node.is_control_plane() => labels(
+                pools.filter(|pool| pool.removed.contains_key(&node.name) || (node.needs_cleanup && node.api_ready)),
+            ),
             _ if is_rolled(node) => labels(pools.filter(|pool| {
-                (node.is_entering() || pool.enables(&node.name) == Some(true)) && !is_last(world, pool, node)
+                (node.is_entering() || pool.enables(&node.name) == Some(true)) && !is_last(cluster, pool, node)
             })),
             _ => None,
         };
@@ -53,8 +55,8 @@ impl Action for Withdraw {
             quorum::allows_restart(run, node, step).await?;
         }
         // A leaving node has its record too, for the operator who changes their mind halfway.
-        let debt = if node.is_usable() { Owed::Rotation.read(&node.ssh).await? } else { None };
-        let mut drained = debt.map(|debt| debt.items);
+        let work = if node.is_usable() { Pending::Rotation.read(&node.ssh).await? } else { None };
+        let mut drained = work.map(|work| work.items);
         let mut changed = false;
         for (pool, driver) in managed(run).filter(|(pool, _)| node.absent || !is_last(run, pool, node)) {
             let what = format!("another healthy member of {}", pool.label);
@@ -86,7 +88,7 @@ impl Action for Withdraw {
             {
                 let labels = drained.get_or_insert_default();
                 labels.push(pool.label.clone());
-                node.ssh.write(&[Owed::Rotation.file(labels)]).await?;
+                node.ssh.write(&[Pending::Rotation.file(labels)]).await?;
             }
             driver.drain(&target(run, node)).await?;
             step.rotation(&pool.label, false);

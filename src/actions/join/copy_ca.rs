@@ -1,23 +1,23 @@
 //! Gives a joiner the CAs and service-account keys. They cross in memory, and never through the cluster.
 
 use crate::actions::prelude::*;
-use crate::cluster::layout;
+use crate::host::layout;
 
 pub(super) struct CopyCa;
 
-pub(super) fn is_held(world: &World, node: &Node) -> bool {
+pub(super) fn is_held(cluster: &Cluster, node: &Node) -> bool {
     // An operator may have put the cluster's own CA on every host, and nothing else.
     let etcd_ca = node.facts().sections.get(layout::ETCD_CA);
-    let shared = world.coordinator().and_then(|source| source.facts().sections.get(layout::ETCD_CA));
+    let shared = cluster.coordinator().and_then(|source| source.facts().sections.get(layout::ETCD_CA));
     let same =
-        world.ca_hash.is_some() && node.facts().ca_hash == world.ca_hash && etcd_ca.is_some() && etcd_ca == shared;
-    same && !node.stale && node.is_marked()
+        cluster.ca_hash.is_some() && node.facts().ca_hash == cluster.ca_hash && etcd_ca.is_some() && etcd_ca == shared;
+    same && !node.needs_cleanup && node.is_marked()
 }
 
 #[async_trait]
 impl Action for CopyCa {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        (!is_held(world, node)).then(|| Change::new("copy the cluster's CAs and service-account keys"))
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        (!is_held(cluster, node)).then(|| Change::new("copy the cluster's CAs and service-account keys"))
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {

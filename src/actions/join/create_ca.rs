@@ -1,19 +1,20 @@
 //! Makes the cluster's CAs on the first node, or completes those that are there.
 
 use crate::actions::prelude::*;
-use crate::cluster::layout;
-use crate::cluster::pki::Authorities;
-use crate::cluster::records::Mark;
+use crate::host::layout;
+use crate::host::records::Mark;
+use crate::kubeadm::authorities::Authorities;
 
 pub(super) struct CreateCa;
 
 #[async_trait]
 impl Action for CreateCa {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let facts = node.facts();
-        let complete =
-            facts.ca_hash.is_some() && facts.ca_hash == world.ca_hash && facts.sections.get(layout::ETCD_CA).is_some();
-        let summary = if world.ca_hash.is_some() {
+        let complete = facts.ca_hash.is_some()
+            && facts.ca_hash == cluster.ca_hash
+            && facts.sections.get(layout::ETCD_CA).is_some();
+        let summary = if cluster.ca_hash.is_some() {
             "reuse the CA that is there, and make the keys that are missing"
         } else {
             "make the cluster's CAs and service-account keys"

@@ -1,34 +1,36 @@
 //! Creates the cluster on the first node, or finishes an init that was cut short.
 
-use super::kubeadm_join::settle;
+use super::kubeadm_join::finish_join;
 use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::cluster::kubeadm;
-use crate::cluster::node::Standing;
-use crate::cluster::pods;
+use crate::host::crash_loop;
+use crate::model::node::NodeState;
+use crate::model::node_config;
 
 pub(super) struct Init;
 
 #[async_trait]
 impl Action for Init {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        Some(Change::new(match node.standing {
-            Standing::HalfInitialised => "finish the phases that an earlier kubeadm init left undone".to_owned(),
-            _ => format!("create the cluster with kubeadm init, Kubernetes {}", world.version().ok()?),
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        Some(Change::new(match node.state {
+            NodeState::HalfInitialised => "finish the phases that an earlier kubeadm init left undone".to_owned(),
+            _ => format!("create the cluster with kubeadm init, Kubernetes {}", cluster.version().ok()?),
         }))
     }
 
-    fn files(&self, world: &World, node: &Node) -> Result<Vec<File>> {
-        kubeadm::init_files(world, node)
+    fn files(&self, cluster: &Cluster, node: &Node) -> Result<Vec<File>> {
+        node_config::init_files(cluster, node)
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let again = node.standing == Standing::HalfInitialised;
+        let again = node.state == NodeState::HalfInitialised;
         if !again && run.state_now(node).await?.has_cluster_state() {
             return Err(Error::refused(format!("kubeadm has run on {} since the plan was made", node.name)));
         }
-        let mut files =
-            [Owed::Init, Owed::Rotation, Owed::Proof].map(|debt| debt.file(&[])).into_iter().collect::<Vec<_>>();
+        let mut files = [Pending::Init, Pending::Rotation, Pending::Verify]
+            .map(|work| work.file(&[]))
+            .into_iter()
+            .collect::<Vec<_>>();
         files.extend(self.files(run, node)?);
         node.ssh.write(&files).await?;
 
@@ -43,10 +45,10 @@ impl Action for Init {
         let services = run.desired.cluster["networking"]["serviceSubnet"].as_str().unwrap_or_default();
         let args = [skipped.as_str(), if again { "again" } else { "" }, &peer_url, services];
         step.waiting("kubeadm init");
-        pods::watching(node, run.job(node, step, "kubeadm-init", phases!("join/init.sh"), &args)).await?;
+        crash_loop::watching(&node.ssh, run.job(node, step, "kubeadm-init", phases!("join/init.sh"), &args)).await?;
 
         run.comparison.record.save(run.api().await?).await?;
-        settle(run, node, step).await?;
+        finish_join(run, node, step).await?;
         Ok(Outcome::Changed)
     }
 }

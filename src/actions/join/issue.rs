@@ -2,7 +2,7 @@
 
 use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::cluster::kubeadm;
+use crate::model::node_config;
 
 /// The script leaves its configuration here once it has made everything.
 const ISSUED_FROM: &str = "/etc/keelson/issued.yaml";
@@ -12,11 +12,11 @@ pub(super) struct Issue;
 
 #[async_trait]
 impl Action for Issue {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let fresh = node.facts().first_expiry().is_some_and(|(_, expiry)| expiry > jiff::Timestamp::now() + FRESH);
-        let config = kubeadm::phase_files(world, node, &world.current).ok().and_then(|mut files| files.pop());
-        let same = config.is_some_and(|config| node.facts().holds(&File::new(ISSUED_FROM, 0o600, config.content)));
-        (!(fresh && same && super::copy_ca::is_held(world, node)))
+        let config = node_config::phase_files(cluster, node, &cluster.current).ok().and_then(|mut files| files.pop());
+        let same = config.is_some_and(|config| node.facts().has_file(&File::new(ISSUED_FROM, 0o600, config.content)));
+        (!(fresh && same && super::copy_ca::is_held(cluster, node)))
             .then(|| Change::new("issue this node's certificates"))
     }
 

@@ -4,9 +4,13 @@ use secrecy::ExposeSecret;
 
 use crate::actions::balancer::{detour, rotation};
 use crate::actions::prelude::*;
-use crate::cluster::etcd::Etcd;
-use crate::cluster::records::Part;
-use crate::cluster::{kubeadm, kubeconfig, layout, pki, pods, token, update, wait};
+use crate::clients::etcd::Etcd;
+use crate::clients::{kubeconfig, token};
+use crate::engine::wait;
+use crate::host::records::Component;
+use crate::host::{crash_loop, layout};
+use crate::kubeadm::{self, authorities};
+use crate::model::{component, node_config};
 
 /// A worker's kubelet would complain every second that it has no folder of manifests.
 const SCRIPT: &str = "mkdir -p /etc/kubernetes/manifests
@@ -16,43 +20,43 @@ exec kubeadm join --config /etc/keelson/join.yaml";
 
 pub(super) struct Join;
 
-pub(in crate::actions) fn discovery(world: &World, ca: &[u8], token: &str) -> Result<Vec<u8>> {
-    let document = kubeconfig::discovery(&world.inventory.name, &world.inventory.endpoint, ca, token);
+pub(in crate::actions) fn discovery(cluster: &Cluster, ca: &[u8], token: &str) -> Result<Vec<u8>> {
+    let document = kubeconfig::discovery(&cluster.inventory.name, &cluster.inventory.endpoint, ca, token);
     Ok(kubeadm::to_yaml(&[&document])?.into_bytes())
 }
 
 #[async_trait]
 impl Action for Join {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, _: &Cluster, node: &Node) -> Option<Change> {
         let summary = if node.is_control_plane() { "join the control plane and etcd" } else { "join as a worker" };
-        (node.course == Course::Join).then(|| Change::new(summary))
+        (node.action == NodeAction::Join).then(|| Change::new(summary))
     }
 
-    fn files(&self, world: &World, node: &Node) -> Result<Vec<File>> {
-        let stand_in = discovery(world, pki::stand_in()?.as_bytes(), "abcdef.0000000000000000")?;
-        Ok(kubeadm::join_files(world, node)?
+    fn files(&self, cluster: &Cluster, node: &Node) -> Result<Vec<File>> {
+        let stand_in = discovery(cluster, authorities::stand_in()?.as_bytes(), "abcdef.0000000000000000")?;
+        Ok(node_config::join_files(cluster, node)?
             .into_iter()
             .chain([File::new(layout::DISCOVERY, 0o600, stand_in)])
             .collect())
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        run.owe_proof().await?;
-        if node.owes(Owed::Init) {
-            Owed::settle(&node.ssh, &[Owed::Init]).await?;
+        run.record_pending_verify().await?;
+        if node.is_pending(Pending::Init) {
+            Pending::clear(&node.ssh, &[Pending::Init]).await?;
         }
-        let mut files = vec![Owed::Join.file(&[])];
+        let mut files = vec![Pending::Join.file(&[])];
         let mut etcd = None;
         if node.is_control_plane() {
             etcd = Some(run.unless_interrupted(room_in_etcd(run, node, step)).await?);
             rotation::take_out_joiner(run, node, step).await?;
             detour::own_route_is_gone(run, node, step).await?;
-            files.push(Owed::Rotation.file(&[]));
+            files.push(Pending::Rotation.file(&[]));
         }
         let api = run.api().await?;
         let token = token::create(api).await?;
         let joining = async {
-            files.extend(kubeadm::join_files(run, node)?);
+            files.extend(node_config::join_files(run, node)?);
             files.push(File::new(
                 layout::DISCOVERY,
                 0o600,
@@ -61,14 +65,14 @@ impl Action for Join {
             node.ssh.write(&files).await?;
             step.waiting("kubeadm join");
             tokio::select! {
-                result = pods::watching(node, run.job(node, step, "kubeadm-join", SCRIPT, &[])) => result,
+                result = crash_loop::watching(&node.ssh, run.job(node, step, "kubeadm-join", SCRIPT, &[])) => result,
                 never = accompany(etcd, node, step) => never,
             }
         };
         let joined = joining.await;
         let revoked = token::revoke(api, &token.secret_name).await;
         joined.and(revoked)?;
-        settle(run, node, step).await?;
+        finish_join(run, node, step).await?;
         Ok(Outcome::Changed)
     }
 }
@@ -111,7 +115,7 @@ async fn accompany(etcd: Option<Etcd>, node: &Node, step: &StepContext) -> Resul
 }
 
 /// Sees that the node has really joined, and records that on the host.
-pub(in crate::actions) async fn settle(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
+pub(in crate::actions) async fn finish_join(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
     if node.is_control_plane() {
         run.api_ready(node, step).await?;
         wait::until(step, "its etcd member to vote", Duration::from_secs(60), || async {
@@ -122,16 +126,16 @@ pub(in crate::actions) async fn settle(run: &Run, node: &Node, step: &StepContex
     }
     run.watch().await?.node(step, &node.name, "its Node to register", |_| true).await?;
     record(run, node).await?;
-    let hold = node.is_entering().then_some(Owed::Hold);
-    Owed::settle(&node.ssh, &[Owed::Init, Owed::Join].into_iter().chain(hold).collect::<Vec<_>>()).await
+    let hold = node.is_entering().then_some(Pending::ManualDrain);
+    Pending::clear(&node.ssh, &[Pending::Init, Pending::Join].into_iter().chain(hold).collect::<Vec<_>>()).await
 }
 
 /// Records the settings of the parts that have no record yet.
-pub(in crate::actions) async fn record(world: &World, node: &Node) -> Result<()> {
-    let parts = node.is_control_plane().then_some(Part::ControlPlane).into_iter().chain([Part::Kubelet]);
+pub(in crate::actions) async fn record(cluster: &Cluster, node: &Node) -> Result<()> {
+    let parts = node.is_control_plane().then_some(Component::ControlPlane).into_iter().chain([Component::Kubelet]);
     let unrecorded = parts.filter(|part| node.is_entering() || node.applied(*part).is_none());
     for part in unrecorded {
-        part.record(&node.ssh, &update::applied(world, node, part)).await?;
+        part.record(&node.ssh, &component::applied(cluster, node, part)).await?;
     }
     Ok(())
 }

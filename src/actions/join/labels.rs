@@ -2,17 +2,18 @@
 
 use crate::actions::outcome;
 use crate::actions::prelude::*;
-use crate::cluster::objects::{NodeObject, node_path};
-use crate::cluster::{taints, wait};
+use crate::clients::nodes::{NodeObject, node_path};
+use crate::engine::wait;
+use crate::model::taints;
 
 pub(super) struct Labels;
 
 #[async_trait]
 impl Action for Labels {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let new = NodeObject { taints: taints::at_registration(world, node), ..NodeObject::default() };
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let new = NodeObject { taints: taints::at_registration(cluster, node), ..NodeObject::default() };
         let (_, lines) =
-            taints::correction(world, node, node.object.as_ref().filter(|_| !node.is_entering()).unwrap_or(&new))?;
+            taints::correction(cluster, node, node.object.as_ref().filter(|_| !node.is_entering()).unwrap_or(&new))?;
         Some(Change::new("set its labels and taints").with_details(lines))
     }
 

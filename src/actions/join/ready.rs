@@ -9,10 +9,10 @@ pub(super) struct Ready;
 pub(super) async fn nodes_ready(run: &Run, step: &StepContext, nodes: &[&Node]) -> Result<()> {
     let any_state = run.cni() == Cni::None;
     let what = if any_state { "the nodes to register" } else { "the nodes to be Ready" };
-    let all_ready = |objects: &crate::cluster::objects::Nodes| {
+    let all_ready = |objects: &crate::clients::nodes::Nodes| {
         let lacking = nodes.iter().find_map(|node| match objects.get(&node.name) {
             Some(object) if object.ready || any_state => None,
-            Some(object) => Some(format!("{} is not Ready: {}", node.name, object.complaint)),
+            Some(object) => Some(format!("{} is not Ready: {}", node.name, object.message)),
             None => Some(format!("there is no Node called {}", node.name)),
         });
         lacking.map_or(Ok(()), Err)
@@ -22,8 +22,9 @@ pub(super) async fn nodes_ready(run: &Run, step: &StepContext, nodes: &[&Node]) 
 
 #[async_trait]
 impl Action for Ready {
-    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        let summary = if world.any_entering() { "wait for the new nodes" } else { "wait until every host is prepared" };
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        let summary =
+            if cluster.any_entering() { "wait for the new nodes" } else { "wait until every host is prepared" };
         Some(Change { follows: true, ..Change::new(summary) })
     }
 
@@ -38,8 +39,8 @@ pub(super) struct Started;
 
 #[async_trait]
 impl Action for Started {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
-        (node.course == Course::Finish).then(|| Change::new("wait for its Node to be Ready"))
+    fn plan(&self, _: &Cluster, node: &Node) -> Option<Change> {
+        (node.action == NodeAction::Repair).then(|| Change::new("wait for its Node to be Ready"))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {

@@ -2,14 +2,14 @@
 
 use crate::actions::outcome;
 use crate::actions::prelude::*;
-use crate::cluster::token;
+use crate::clients::token;
 
 pub(super) struct Revoke;
 
 #[async_trait]
 impl Action for Revoke {
-    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        let left = world.api.as_ref().is_none_or(|api| !api.tokens.is_empty());
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        let left = cluster.api.as_ref().is_none_or(|api| !api.tokens.is_empty());
         left.then(|| Change::new("revoke Keelson's leftover join tokens"))
     }
 

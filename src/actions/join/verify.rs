@@ -2,8 +2,9 @@
 
 use super::ready::nodes_ready;
 use crate::actions::prelude::*;
-use crate::cluster::{dns, endpoint, wait};
+use crate::engine::wait;
 use crate::inventory::Cni;
+use crate::observe::{dns, endpoint};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -11,21 +12,21 @@ pub(super) struct Verify;
 
 #[async_trait]
 impl Action for Verify {
-    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        let networked = world.cni() != Cni::None;
-        let unready = world.active().any(|node| node.object.as_ref().is_none_or(|object| !object.ready));
-        let ailing = networked && (unready || world.api.as_ref().is_some_and(|api| api.dns_down));
-        let owed = world.control_plane().any(|node| node.is_active() && node.owes(Owed::Proof));
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        let networked = cluster.cni() != Cni::None;
+        let unready = cluster.active().any(|node| node.object.as_ref().is_none_or(|object| !object.ready));
+        let ailing = networked && (unready || cluster.api.as_ref().is_some_and(|api| api.dns_down));
+        let pending = cluster.control_plane().any(|node| node.is_active() && node.is_pending(Pending::Verify));
         let summary = if networked {
             "prove the result: etcd, nodes, the endpoint and DNS"
         } else {
             "prove the result: etcd, nodes and the endpoint"
         };
-        Some(Change { follows: !ailing && !owed, ..Change::new(summary) })
+        Some(Change { follows: !ailing && !pending, ..Change::new(summary) })
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        node.ssh.write(&[Owed::Proof.file(&[])]).await?;
+        node.ssh.write(&[Pending::Verify.file(&[])]).await?;
         run.unless_interrupted(wait::until(step, "every etcd member to vote", PATIENCE, || voters(run))).await?;
         nodes_ready(run, step, &run.active().collect::<Vec<_>>()).await?;
         let from = endpoint::outsider(run).unwrap_or(node);
@@ -37,9 +38,10 @@ impl Action for Verify {
                 wait::until(step, "CoreDNS to answer across nodes", 2 * PATIENCE, || dns::answers(run, step));
             run.unless_interrupted(resolved).await?;
         }
-        for debtor in run.control_plane().filter(|it| it.name == node.name || (it.is_active() && it.owes(Owed::Proof)))
+        for holder in
+            run.control_plane().filter(|it| it.name == node.name || (it.is_active() && it.is_pending(Pending::Verify)))
         {
-            Owed::settle(&debtor.ssh, &[Owed::Proof]).await?;
+            Pending::clear(&holder.ssh, &[Pending::Verify]).await?;
         }
         Ok(Outcome::Unchanged)
     }

@@ -1,23 +1,23 @@
 //! Gives a node's runtime the bridge for the pod range that the cluster allots it.
 
 use crate::actions::prelude::*;
-use crate::cluster::bridge;
 use crate::inventory::Cni;
+use crate::model::pod_network;
 
 pub(super) struct Bridge;
 
 fn config(node: &Node, ranges: &[ipnet::IpNet]) -> Result<File> {
-    bridge::cni_config(ranges, node.facts().mtu(node.address()?).unwrap_or(1500))
+    pod_network::cni_config(ranges, node.facts().mtu(node.address()?).unwrap_or(1500))
 }
 
 #[async_trait]
 impl Action for Bridge {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let current = || {
             let object = node.object.as_ref().filter(|_| !node.is_entering());
-            object.is_some_and(|object| config(node, &object.pod_ranges).is_ok_and(|file| node.facts().holds(&file)))
+            object.is_some_and(|object| config(node, &object.pod_ranges).is_ok_and(|file| node.facts().has_file(&file)))
         };
-        (world.cni() == Cni::Bridge && !current()).then(|| Change::new("set up the bridge for its pods"))
+        (cluster.cni() == Cni::Bridge && !current()).then(|| Change::new("set up the bridge for its pods"))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {

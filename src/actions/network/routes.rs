@@ -4,8 +4,8 @@
 use std::sync::{Arc, PoisonError};
 
 use crate::actions::prelude::*;
-use crate::cluster::bridge::{self, Routes};
 use crate::inventory::Cni;
+use crate::model::pod_network::{self, Routes};
 
 #[derive(Clone, Copy)]
 pub(super) enum Occasion {
@@ -13,18 +13,18 @@ pub(super) enum Occasion {
     Removals,
 }
 
-fn is_current(world: &World, node: &Node) -> bool {
-    let (routes, facts) = (world.routes(), node.facts());
+fn is_current(cluster: &Cluster, node: &Node) -> bool {
+    let (routes, facts) = (cluster.routes(), node.facts());
     let own = node.object.as_ref().map_or(0, |object| object.pod_ranges.len());
     let written = routes.files.iter().zip(&routes.checksums).all(|(file, sum)| facts.checksum(&file.path) == Some(sum));
     written && facts.pod_routes() + own >= routes.count
 }
 
-fn is_needed(occasion: Occasion, world: &World, node: &Node) -> bool {
-    world.cni() == Cni::Bridge
+fn is_needed(occasion: Occasion, cluster: &Cluster, node: &Node) -> bool {
+    cluster.cni() == Cni::Bridge
         && match occasion {
-            Occasion::Joins => world.any_entering() || world.any_registering() || !is_current(world, node),
-            Occasion::Removals => world.any_leaving(),
+            Occasion::Joins => cluster.any_entering() || cluster.any_registering() || !is_current(cluster, node),
+            Occasion::Removals => cluster.any_leaving(),
         }
 }
 
@@ -32,12 +32,12 @@ pub(super) struct Collect(pub(super) Occasion);
 
 #[async_trait]
 impl Action for Collect {
-    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        world.active().any(|node| is_needed(self.0, world, node)).then(|| Change::new("read the nodes' pod ranges"))
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        cluster.active().any(|node| is_needed(self.0, cluster, node)).then(|| Change::new("read the nodes' pod ranges"))
     }
 
     async fn run(&self, run: &Run, _: &Node, _: &StepContext) -> Result<Outcome> {
-        let (nodes, _) = crate::cluster::objects::list_nodes(run.api().await?).await?;
+        let (nodes, _) = crate::clients::nodes::list_nodes(run.api().await?).await?;
         *run.routes.lock().unwrap_or_else(PoisonError::into_inner) =
             Some(Arc::new(Routes::new(&run.inventory.network.pods, &nodes)));
         Ok(Outcome::Unchanged)
@@ -48,16 +48,16 @@ pub(super) struct Lay(pub(super) Occasion);
 
 #[async_trait]
 impl Action for Lay {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let summary = match self.0 {
             Occasion::Joins => "route to the other nodes' pods",
             Occasion::Removals => "drop the routes to the nodes that left",
         };
-        is_needed(self.0, world, node).then(|| Change::new(summary))
+        is_needed(self.0, cluster, node).then(|| Change::new(summary))
     }
 
-    fn files(&self, world: &World, _: &Node) -> Result<Vec<File>> {
-        Ok(world.routes().files.iter().map(|file| File::new(&file.path, file.mode, file.content.clone())).collect())
+    fn files(&self, cluster: &Cluster, _: &Node) -> Result<Vec<File>> {
+        Ok(cluster.routes().files.iter().map(|file| File::new(&file.path, file.mode, file.content.clone())).collect())
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {
@@ -66,7 +66,7 @@ impl Action for Lay {
         node.ssh.write(&routes.files).await?;
         // The unit is for the next boot. Reloading systemd now would cost more than the routes do.
         let script = r#"systemctl --quiet --no-reload enable "$1" && bash "$2""#;
-        node.ssh.ok(Command::script("routes", script, [bridge::UNIT, bridge::SCRIPT])).await?;
+        node.ssh.ok(Command::script("routes", script, [pod_network::UNIT, pod_network::SCRIPT])).await?;
         Ok(Outcome::Changed)
     }
 }

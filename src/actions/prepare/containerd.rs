@@ -3,13 +3,13 @@
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::part::Survey;
 use super::seen::Seen;
+use super::task::Survey;
 use super::{HEADER, images, proxy};
 use crate::actions::prelude::*;
 use crate::artifacts::registry::{self, served_at};
-use crate::cluster::kubeadm::{diff, merge};
 use crate::error::OrFail;
+use crate::kubeadm::{diff, merge};
 
 pub(super) const CONFIG: &str = "/etc/containerd/config.toml";
 const ORIGINAL: &str = "/var/lib/keelson/backup/etc/containerd/config.toml";
@@ -58,8 +58,14 @@ pub(super) fn is_own(seen: Seen) -> bool {
 }
 
 /// Adds the configuration to the survey, if it must change. `version` is that of the containerd that will read it.
-pub(super) fn configure(world: &World, node: &Node, seen: Seen, version: &Version, survey: &mut Survey) -> Result<()> {
-    let provision = &world.inventory.provision;
+pub(super) fn configure(
+    cluster: &Cluster,
+    node: &Node,
+    seen: Seen,
+    version: &Version,
+    survey: &mut Survey,
+) -> Result<()> {
+    let provision = &cluster.inventory.provision;
     if !node.is_entering() && !is_own(seen) && provision.registries.is_empty() && provision.containerd.is_null() {
         return Ok(());
     }
@@ -81,8 +87,8 @@ pub(super) fn configure(world: &World, node: &Node, seen: Seen, version: &Versio
     if let Some(disabled) = config.get_mut("disabled_plugins").and_then(Value::as_array_mut) {
         disabled.retain(|name| !is_cri(name));
     }
-    let cgroups = for_kubernetes(world, node, &format, &current, &mut config)?;
-    for_registries(world, &format, &mut config);
+    let cgroups = for_kubernetes(cluster, node, &format, &current, &mut config)?;
+    for_registries(cluster, &format, &mut config);
     merge(&mut config, &provision.containerd);
     if config == current {
         return Ok(());
@@ -104,14 +110,20 @@ pub(super) fn configure(world: &World, node: &Node, seen: Seen, version: &Versio
 }
 
 /// True if the cgroup driver changes. A node that is in service keeps these settings as they are.
-fn for_kubernetes(world: &World, node: &Node, format: &Format, current: &Value, config: &mut Value) -> Result<bool> {
+fn for_kubernetes(
+    cluster: &Cluster,
+    node: &Node,
+    format: &Format,
+    current: &Value,
+    config: &mut Value,
+) -> Result<bool> {
     let name =
         get(config, format.runtime, &["containerd", "default_runtime_name"]).as_str().unwrap_or("runc").to_owned();
     let kind = ["containerd", "runtimes", &name, "runtime_type"];
     let cgroups = ["containerd", "runtimes", &name, "options", "SystemdCgroup"];
     let programs = ["cni", "bin_dir"];
     let now = |plugin: &str, path: &[&str]| get(current, plugin, path).clone();
-    let systemd = world.current.kubelet["cgroupDriver"] != "cgroupfs";
+    let systemd = cluster.current.kubelet["cgroupDriver"] != "cgroupfs";
     let changes = node.is_entering() && now(format.runtime, &cgroups).as_bool().unwrap_or(false) != systemd;
 
     let mut settings = [
@@ -131,7 +143,7 @@ fn for_kubernetes(world: &World, node: &Node, format: &Format, current: &Value, 
         if programs.as_str().is_some_and(|folder| !folder.is_empty()) {
             *programs = CNI_PROGRAMS.into();
         }
-        *sandbox = images::sandbox(world)?.into();
+        *sandbox = images::sandbox(cluster)?.into();
     }
     for (plugin, path, value) in settings.into_iter().filter(|(.., value)| !value.is_null()) {
         set(config, plugin, path, value);
@@ -139,8 +151,8 @@ fn for_kubernetes(world: &World, node: &Node, format: &Format, current: &Value, 
     Ok(changes)
 }
 
-fn for_registries(world: &World, format: &Format, config: &mut Value) {
-    let registries = &world.inventory.provision.registries;
+fn for_registries(cluster: &Cluster, format: &Format, config: &mut Value) {
+    let registries = &cluster.inventory.provision.registries;
     let others = get(config, format.images, &["registry", "config_path"]).as_str().unwrap_or_default();
     if !registries.is_empty() && !others.split(':').any(|folder| folder == HOSTS) {
         let folders = format!("{HOSTS}:{others}");
@@ -148,15 +160,15 @@ fn for_registries(world: &World, format: &Format, config: &mut Value) {
     }
     for registry in registries {
         if let Some((user, source)) = registry.access.user.as_ref().zip(registry.access.password.as_ref()) {
-            let login = json!({"username": user, "password": proxy::password(world, source)});
+            let login = json!({"username": user, "password": proxy::password(cluster, source)});
             set(config, format.images, &["registry", "configs", served_at(&registry.name), "auth"], login);
         }
     }
 }
 
 /// Each registry's `hosts.toml` and CA.
-pub(super) fn registry_files(world: &World) -> Result<Vec<File>> {
-    let registries = &world.inventory.provision.registries;
+pub(super) fn registry_files(cluster: &Cluster) -> Result<Vec<File>> {
+    let registries = &cluster.inventory.provision.registries;
     let ca_path = |name: &str| format!("/etc/keelson/registries/{name}.crt");
     let mut files = Vec::new();
     for registry in registries {
@@ -213,9 +225,9 @@ pub(super) fn hide_secrets(file: &mut File) {
 }
 
 /// Whether `hosts.toml` files in the usual folder say all that there is to say about registries.
-pub(super) fn has_no_cri_registries(world: &World, seen: Seen) -> bool {
+pub(super) fn has_no_cri_registries(cluster: &Cluster, seen: Seen) -> bool {
     let own = parse(seen.text(CONFIG)).unwrap_or_default();
-    [&own, &world.inventory.provision.containerd].into_iter().all(|config| {
+    [&own, &cluster.inventory.provision.containerd].into_iter().all(|config| {
         let tables = [VERSION_2, VERSION_3].map(|format| get(config, format.images, &["registry"]).as_object());
         let harmless = |(key, value): (&String, &Value)| {
             (key == "config_path" && (value == HOSTS || value == "")) || *value == json!({})

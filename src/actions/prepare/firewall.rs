@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::part::{Part, Survey, script};
 use super::seen::Seen;
+use super::task::{Survey, Task, script};
 use crate::actions::prelude::*;
-use crate::cluster::node::Role;
 use crate::inventory::{Cni, Driver};
+use crate::model::node::Role;
 use crate::template::{self, Syntax};
 
-pub(super) const PART: Part = Part {
+pub(super) const TASK: Task = Task {
     key: "firewall",
     care: |prepare| prepare.firewall,
     summary: "open the firewall",
@@ -21,21 +21,21 @@ pub(super) const PART: Part = Part {
 const POLICY: &str = "/etc/firewalld/policies/keelson-pods.xml";
 
 /// Node ports need no rule, because their traffic is forwarded to pods.
-fn ports(world: &World, node: &Node) -> Vec<(u16, &'static str)> {
+fn ports(cluster: &Cluster, node: &Node) -> Vec<(u16, &'static str)> {
     let mut ports = Vec::new();
     if node.runs_balancer {
-        ports.push((world.inventory.endpoint.port, "tcp"));
+        ports.push((cluster.inventory.endpoint.port, "tcp"));
     }
     if node.is_control_plane() {
-        let relays = world.inventory.load_balancer.iter().filter_map(|balancer| match &balancer.driver {
+        let relays = cluster.inventory.load_balancer.iter().filter_map(|balancer| match &balancer.driver {
             Driver::Gcp(gcp) => gcp.health_relay_port,
             _ => None,
         });
-        ports.extend([world.port(), 2379, 2380].into_iter().chain(relays).map(|port| (port, "tcp")));
+        ports.extend([cluster.port(), 2379, 2380].into_iter().chain(relays).map(|port| (port, "tcp")));
     }
     if node.role != Role::Balancer {
         ports.push((10250, "tcp"));
-        ports.extend_from_slice(match world.cni() {
+        ports.extend_from_slice(match cluster.cni() {
             Cni::Flannel => &[(8472, "udp")],
             Cni::Calico => &[(4789, "udp")],
             Cni::Cilium => &[(8472, "udp"), (4240, "tcp")],
@@ -45,13 +45,13 @@ fn ports(world: &World, node: &Node) -> Vec<(u16, &'static str)> {
     ports
 }
 
-fn pod_ranges<'a>(world: &'a World, node: &Node) -> &'a [ipnet::IpNet] {
-    if node.role == Role::Balancer { &[] } else { &world.inventory.network.pods }
+fn pod_ranges<'a>(cluster: &'a Cluster, node: &Node) -> &'a [ipnet::IpNet] {
+    if node.role == Role::Balancer { &[] } else { &cluster.inventory.network.pods }
 }
 
 /// The hosts with which this one speaks VRRP.
-fn peers<'a>(world: &'a World, node: &'a Node) -> impl Iterator<Item = &'a Node> {
-    let nodes = if node.runs_balancer { &world.nodes[..] } else { &[] };
+fn peers<'a>(cluster: &'a Cluster, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+    let nodes = if node.runs_balancer { &cluster.nodes[..] } else { &[] };
     nodes.iter().filter(|peer| peer.runs_balancer && !peer.absent && peer.name != node.name)
 }
 
@@ -88,7 +88,7 @@ impl<'a> Zone<'a> {
     }
 }
 
-fn firewalld(world: &World, node: &Node, seen: Seen, default: &str, survey: &mut Survey) -> Result<Vec<String>> {
+fn firewalld(cluster: &Cluster, node: &Node, seen: Seen, default: &str, survey: &mut Survey) -> Result<Vec<String>> {
     let views = ["firewalld-now", "firewalld-permanent"].map(|view| Zone::all(seen.text(view).unwrap_or_default()));
     let link = node.addresses.first().and_then(|address| seen.0.link(*address)).map(|(name, _)| name);
     let own = views[0].iter().find(|zone| zone.has("interfaces", |name| link.is_some_and(|link| link == name)));
@@ -96,18 +96,18 @@ fn firewalld(world: &World, node: &Node, seen: Seen, default: &str, survey: &mut
     let lacks = |test: &dyn Fn(&Zone) -> bool| !views.iter().all(|zones| zones.iter().any(test));
 
     let mut rules = Vec::new();
-    for (port, protocol) in ports(world, node) {
+    for (port, protocol) in ports(cluster, node) {
         if lacks(&|zone| zone.name == own && zone.opens(port, protocol)) {
             rules.push(format!("--zone={own} --add-port={port}/{protocol}"));
         }
     }
-    if peers(world, node).next().is_some()
+    if peers(cluster, node).next().is_some()
         && lacks(&|zone| zone.name == own && zone.has("protocols", |it| it == "vrrp"))
     {
         rules.push(format!("--zone={own} --add-protocol=vrrp"));
     }
     let mut ranges = Vec::new();
-    for range in pod_ranges(world, node) {
+    for range in pod_ranges(cluster, node) {
         if lacks(&|zone| zone.has("sources", |source| source.parse() == Ok(*range))) {
             rules.push(format!("--zone=trusted --add-source={range}"));
         }
@@ -115,7 +115,7 @@ fn firewalld(world: &World, node: &Node, seen: Seen, default: &str, survey: &mut
     }
     let text = include_str!("../../../templates/prepare/keelson-pods.xml");
     let policy = File::new(POLICY, 0o644, template::render(POLICY, text, Syntax::Word, &json!({"ranges": ranges}))?);
-    if !ranges.is_empty() && !seen.holds(&policy) {
+    if !ranges.is_empty() && !seen.has_file(&policy) {
         survey.write(policy);
         survey.want("reload firewalld, which drops rules that are not permanent");
     }
@@ -123,22 +123,22 @@ fn firewalld(world: &World, node: &Node, seen: Seen, default: &str, survey: &mut
 }
 
 /// Spelled as `ufw show added` prints them.
-fn ufw(world: &World, node: &Node, seen: Seen) -> Vec<String> {
-    let ports = ports(world, node).into_iter().map(|(port, protocol)| format!("allow {port}/{protocol}"));
+fn ufw(cluster: &Cluster, node: &Node, seen: Seen) -> Vec<String> {
+    let ports = ports(cluster, node).into_iter().map(|(port, protocol)| format!("allow {port}/{protocol}"));
     // Only recent releases know VRRP by name.
-    let peers = peers(world, node).flat_map(|peer| &peer.addresses).map(|address| format!("allow from {address}"));
+    let peers = peers(cluster, node).flat_map(|peer| &peer.addresses).map(|address| format!("allow from {address}"));
     let ways = ["allow from", "route allow from", "route allow to"];
-    let pods = pod_ranges(world, node).iter().flat_map(|range| ways.map(|way| format!("{way} {range}")));
+    let pods = pod_ranges(cluster, node).iter().flat_map(|range| ways.map(|way| format!("{way} {range}")));
     let added: Vec<&str> =
         seen.lines("ufw").filter_map(|line| line.strip_prefix("ufw ")?.split(" comment ").next()).collect();
     ports.chain(peers).chain(pods).filter(|rule| !added.contains(&rule.as_str())).collect()
 }
 
-fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
+fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let (program, rules) = match seen.text("firewalld-default") {
-        Some(default) => ("firewall-cmd", firewalld(world, node, seen, default.trim(), &mut survey)?),
-        None if seen.text("ufw").is_some() => ("ufw", ufw(world, node, seen)),
+        Some(default) => ("firewall-cmd", firewalld(cluster, node, seen, default.trim(), &mut survey)?),
+        None if seen.text("ufw").is_some() => ("ufw", ufw(cluster, node, seen)),
         None => return Ok(survey),
     };
     survey.args.push(program.to_owned());

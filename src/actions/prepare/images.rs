@@ -2,32 +2,32 @@
 
 use serde_json::{Value, json};
 
-use super::part::{DEADLINE, HOST_DEADLINE, feed, script};
 use super::seen::Seen;
+use super::task::{DEADLINE, HOST_DEADLINE, feed, script};
 use super::{containerd, runtime};
 use crate::actions::prelude::*;
 use crate::actions::rollout::staged;
 use crate::artifacts::Reference;
 use crate::artifacts::bundle::REMAKE;
-use crate::cluster::kubeadm::diff;
+use crate::kubeadm::diff;
 use crate::versions;
 
 const KUBEADM: &str = r#"PATH=$1:$PATH; kubeadm config images "$2" --config /dev/stdin"#;
 
 pub(super) struct Images;
 
-fn repository(world: &World) -> &str {
-    world.desired.cluster["imageRepository"].as_str().unwrap_or("registry.k8s.io")
+fn repository(cluster: &Cluster) -> &str {
+    cluster.desired.cluster["imageRepository"].as_str().unwrap_or("registry.k8s.io")
 }
 
-pub(crate) fn sandbox(world: &World) -> Result<String> {
-    let minor = versions::minor_of(world.version()?).ok_or_else(|| Error::usage("the version is not supported"))?;
-    Ok(format!("{}/pause:{}", repository(world), minor.pause))
+pub(crate) fn sandbox(cluster: &Cluster) -> Result<String> {
+    let minor = versions::minor_of(cluster.version()?).ok_or_else(|| Error::usage("the version is not supported"))?;
+    Ok(format!("{}/pause:{}", repository(cluster), minor.pause))
 }
 
 /// The part of the ClusterConfiguration from which kubeadm works out its images.
-pub(crate) fn settings(world: &World) -> Value {
-    let cluster = &world.desired.cluster;
+pub(crate) fn settings(cluster: &Cluster) -> Value {
+    let cluster = &cluster.desired.cluster;
     let pick = |from: &Value, keys: &[&str]| -> Value {
         keys.iter().filter_map(|key| Some((*key, from.get(key)?.clone()))).collect()
     };
@@ -38,17 +38,17 @@ pub(crate) fn settings(world: &World) -> Value {
 }
 
 /// For `kubeadm config images`. The node is made up, so that kubeadm does not look at the machine.
-pub(crate) fn kubeadm_config(world: &World) -> String {
+pub(crate) fn kubeadm_config(cluster: &Cluster) -> String {
     let version = "kubeadm.k8s.io/v1beta4";
-    let mut cluster = settings(world);
-    (cluster["apiVersion"], cluster["kind"]) = (version.into(), "ClusterConfiguration".into());
+    let mut config = settings(cluster);
+    (config["apiVersion"], config["kind"]) = (version.into(), "ClusterConfiguration".into());
     let node = json!({
         "apiVersion": version,
         "kind": "InitConfiguration",
         "localAPIEndpoint": {"advertiseAddress": "192.0.2.1"},
         "nodeRegistration": {"name": "node", "criSocket": "unix:///run/containerd/containerd.sock"},
     });
-    format!("{node}\n---\n{cluster}\n")
+    format!("{node}\n---\n{config}\n")
 }
 
 /// Whether one of kubeadm's images runs only on the control plane.
@@ -62,12 +62,12 @@ fn changes_images(node: &Node) -> bool {
 }
 
 /// The bundle's images that the node lacks. A node that stays as it is does not depend on the bundle.
-pub(super) fn from_bundle(world: &World, node: &Node) -> Result<Vec<String>> {
-    if !super::uses_containerd(world, node) {
+pub(super) fn from_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>> {
+    if !super::uses_containerd(cluster, node) {
         return Ok(Vec::new());
     }
-    let bundle = world.artifacts.bundle().and_then(|bundle| {
-        let differences = bundle.map(|bundle| diff(bundle.made_for(), &settings(world))).unwrap_or_default();
+    let bundle = cluster.artifacts.bundle().and_then(|bundle| {
+        let differences = bundle.map(|bundle| diff(bundle.made_for(), &settings(cluster))).unwrap_or_default();
         let error = Error::refused("the bundle was made for another version or other images").with_fix(REMAKE);
         if differences.is_empty() { Ok(bundle) } else { Err(differences.into_iter().fold(error, Error::with_seen)) }
     });
@@ -81,18 +81,18 @@ pub(super) fn from_bundle(world: &World, node: &Node) -> Result<Vec<String>> {
 }
 
 /// Only kubeadm knows the tags of etcd and CoreDNS, so here any will do. It pulls them itself if they are wrong.
-fn seems_complete(world: &World, node: &Node) -> Result<bool> {
-    let (seen, cluster, version) = (Seen(node.facts()), &world.desired.cluster, world.version()?);
-    let mut names = Vec::from_iter((cluster["proxy"]["disabled"] != true).then_some("kube-proxy"));
+fn seems_complete(cluster: &Cluster, node: &Node) -> Result<bool> {
+    let (seen, config, version) = (Seen(node.facts()), &cluster.desired.cluster, cluster.version()?);
+    let mut names = Vec::from_iter((config["proxy"]["disabled"] != true).then_some("kube-proxy"));
     let mut others = Vec::new();
     if node.is_control_plane() {
         names.extend(["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
-        others.push(format!("/etcd:{}", cluster["etcd"]["local"]["imageTag"].as_str().unwrap_or_default()));
-        others.extend((cluster["dns"]["disabled"] != true).then(|| "/coredns:".to_owned()));
+        others.push(format!("/etcd:{}", config["etcd"]["local"]["imageTag"].as_str().unwrap_or_default()));
+        others.extend((config["dns"]["disabled"] != true).then(|| "/coredns:".to_owned()));
     }
-    let exact = names.iter().map(|name| format!("{}/{name}:v{version}", repository(world)));
-    Ok(exact.chain([sandbox(world)?]).all(|image| seen.has_image(&image))
-        && others.iter().all(|part| seen.lines("images").any(|image| image.contains(part))))
+    let exact = names.iter().map(|name| format!("{}/{name}:v{version}", repository(cluster)));
+    Ok(exact.chain([sandbox(cluster)?]).all(|image| seen.has_image(&image))
+        && others.iter().all(|task| seen.lines("images").any(|image| image.contains(task))))
 }
 
 async fn lacking(node: &Node, images: &[String]) -> Result<Vec<String>> {
@@ -117,7 +117,7 @@ fn kubeadm(run: &Run, node: &Node, verb: &str) -> Result<Command> {
 /// kubeadm pulls through the CRI, but all of the control plane's images, one by one.
 fn pull(run: &Run, node: &Node, images: &[String]) -> Result<Command> {
     let (seen, provision) = (Seen(node.facts()), &run.inventory.provision);
-    let plain = runtime::PART.is_managed(run)
+    let plain = runtime::TASK.is_managed(run)
         && provision.registries.iter().all(|registry| registry.access.user.is_none())
         && containerd::has_no_cri_registries(run, seen);
     if plain { Ok(Command::script("pull", script!("pull"), images)) } else { kubeadm(run, node, "pull") }
@@ -125,14 +125,15 @@ fn pull(run: &Run, node: &Node, images: &[String]) -> Result<Command> {
 
 #[async_trait]
 impl Action for Images {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        if world.inventory.provision.artifacts.bundle.is_some() {
-            let details = from_bundle(world, node).unwrap_or_else(|error| vec![format!("apply will refuse: {error}")]);
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        if cluster.inventory.provision.artifacts.bundle.is_some() {
+            let details =
+                from_bundle(cluster, node).unwrap_or_else(|error| vec![format!("apply will refuse: {error}")]);
             return (!details.is_empty()).then(|| Change::new("import images from the bundle").with_details(details));
         }
-        let needed = if node.is_entering() { !seems_complete(world, node).ok()? } else { changes_images(node) };
-        let summary = format!("pull the images of Kubernetes {}", world.version().ok()?);
-        (needed && super::uses_containerd(world, node)).then(|| Change::new(summary))
+        let needed = if node.is_entering() { !seems_complete(cluster, node).ok()? } else { changes_images(node) };
+        let summary = format!("pull the images of Kubernetes {}", cluster.version().ok()?);
+        (needed && super::uses_containerd(cluster, node)).then(|| Change::new(summary))
     }
 
     fn deadline(&self) -> Duration {

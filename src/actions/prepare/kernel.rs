@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::HEADER;
-use super::part::{Part, Survey, flag, script};
 use super::seen::Seen;
+use super::task::{Survey, Task, flag, script};
 use crate::actions::prelude::*;
-use crate::cluster::kubeadm;
 use crate::inventory::Cni;
+use crate::model::node_config;
 
-pub(super) const PART: Part = Part {
+pub(super) const TASK: Task = Task {
     key: "kernel",
     care: |prepare| prepare.kernel,
     summary: "set up the kernel",
@@ -23,16 +23,16 @@ const MODULES: &str = "/etc/modules-load.d/keelson.conf";
 const SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelson.conf";
 
 /// The modules, and the sysctls with their values. Each sysctl is 0 unless something sets it.
-fn wanted(world: &World) -> (Vec<&'static str>, Vec<(&'static str, &'static str)>) {
-    let ipv6 = world.inventory.network.pods.iter().any(|range| range.addr().is_ipv6());
+fn wanted(cluster: &Cluster) -> (Vec<&'static str>, Vec<(&'static str, &'static str)>) {
+    let ipv6 = cluster.inventory.network.pods.iter().any(|range| range.addr().is_ipv6());
     let (mut modules, mut keys) = (vec!["overlay"], vec!["net.ipv4.ip_forward"]);
     keys.extend(ipv6.then_some("net.ipv6.conf.all.forwarding"));
-    if matches!(world.cni(), Cni::Bridge | Cni::Flannel) {
+    if matches!(cluster.cni(), Cni::Bridge | Cni::Flannel) {
         modules.push("br_netfilter");
         keys.push("net.bridge.bridge-nf-call-iptables");
         keys.extend(ipv6.then_some("net.bridge.bridge-nf-call-ip6tables"));
     }
-    if world.desired.kube_proxy["mode"] == "ipvs" {
+    if cluster.desired.kube_proxy["mode"] == "ipvs" {
         modules.extend(["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh"]);
     }
     // Hardening guides turn IPv6 off for new interfaces, which the pods' are.
@@ -51,18 +51,18 @@ fn at_boot<'a>(seen: Seen<'a>, key: &str) -> Option<&'a str> {
     seen.lines("boot-sysctls").filter_map(setting).collect::<BTreeMap<_, _>>().pop_last().map(|(_, value)| value)
 }
 
-fn allows_swap(world: &World, node: &Node) -> bool {
-    let part = kubeadm::kubelet_part(world, node, &world.desired, true);
-    let mut flags = part["kubeletExtraArgs"].as_array().into_iter().flatten();
-    part["kubelet"]["failSwapOn"] == false || flags.any(|it| it["name"] == "fail-swap-on" && it["value"] == "false")
+fn allows_swap(cluster: &Cluster, node: &Node) -> bool {
+    let task = node_config::kubelet_part(cluster, node, &cluster.desired, true);
+    let mut flags = task["kubeletExtraArgs"].as_array().into_iter().flatten();
+    task["kubelet"]["failSwapOn"] == false || flags.any(|it| it["name"] == "fail-swap-on" && it["value"] == "false")
 }
 
-fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
+fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
-    let (modules, keys) = wanted(world);
+    let (modules, keys) = wanted(cluster);
     let swap_on = seen.lines("/proc/swaps").count() > 1;
     let swap_at_boot = seen.lines("boot-swap").any(|line| !line.contains("noauto"));
-    let swap = (swap_on || swap_at_boot) && !allows_swap(world, node);
+    let swap = (swap_on || swap_at_boot) && !allows_swap(cluster, node);
     survey.args.push(flag(swap));
     match (swap, swap_on) {
         (true, true) => survey.need("swap-enabled", "turn swap off, now and at boot"),
@@ -72,7 +72,7 @@ fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
     for module in modules.iter().filter(|module| !seen.has_path(&format!("/sys/module/{module}"))) {
         // These others load by themselves when first used.
         let cause = (*module == "br_netfilter").then_some("kernel-net-prereqs");
-        survey.gaps.push(super::part::Gap { action: format!("load the module {module}"), cause });
+        survey.gaps.push(super::task::Gap { action: format!("load the module {module}"), cause });
         survey.args.push((*module).to_owned());
     }
     for (key, value) in keys.iter().filter(|(key, value)| seen.sysctl(key).unwrap_or("0") != *value) {

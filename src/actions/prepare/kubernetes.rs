@@ -2,14 +2,15 @@
 
 use semver::Version;
 
-use super::part::{Part, Survey, script};
 use super::seen::{Seen, release};
+use super::task::{Survey, Task, script};
 use crate::actions::prelude::*;
 use crate::actions::rollout::staged;
 use crate::artifacts::releases;
-use crate::cluster::{records, versions};
+use crate::host::records;
+use crate::versions;
 
-pub(super) const PART: Part = Part {
+pub(super) const TASK: Task = Task {
     key: "kubernetes",
     care: |prepare| prepare.kubernetes,
     summary: "get the Kubernetes programs",
@@ -23,20 +24,20 @@ const UNIT: &str = "kubelet.service";
 
 /// The facts leave out the version of a program that is older than the record of the kubelet's settings.
 fn installed(seen: Seen, program: &str) -> Option<Version> {
-    let recorded = || versions::of_settings(&seen.0.records.applied.get(&records::Part::Kubelet)?.settings);
+    let recorded = || versions::of_settings(&seen.0.records.applied.get(&records::Component::Kubelet)?.settings);
     seen.program(program).and_then(|_| seen.version(program).or_else(recorded))
 }
 
-fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
+fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let entering = node.is_entering();
     if !entering && !node.needs_programs() {
         return Ok(survey);
     }
-    let (version, folder) = (world.version()?, staged(world)?);
+    let (version, folder) = (cluster.version()?, staged(cluster)?);
     // A member's program is never lowered.
     let is_current = |program| {
-        let running = node.version(records::Part::Kubelet).filter(|_| program == "kubelet" && !entering);
+        let running = node.version(records::Component::Kubelet).filter(|_| program == "kubelet" && !entering);
         running.is_some_and(|running| running > *version)
             || installed(seen, program)
                 .is_some_and(|found| release(&found) == release(version) || (!entering && found > *version))

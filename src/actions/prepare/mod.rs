@@ -1,54 +1,54 @@
 //! Preparing hosts: from systemd and sshd to ready for kubeadm. docs/reference/hosts.md says what each part does.
 
-mod admit;
 mod containerd;
 mod firewall;
 pub(crate) mod images;
 mod kernel;
 mod kubernetes;
 mod packages;
-mod part;
+mod preflight;
 mod proxy;
 mod ready;
 mod runtime;
 mod seen;
+mod task;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::admit::{admit, mends, read_secrets};
-use self::part::Part;
+pub(crate) use self::preflight::{mends, preflight, read_secrets};
+use self::task::Task;
 use crate::artifacts::{Arch, Artifact, releases};
-use crate::cluster::kubeadm;
-use crate::cluster::node::Node;
-use crate::cluster::world::World;
 use crate::error::Result;
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+use crate::model::node_config;
 
 pub(super) const ACTIONS: super::Actions = &[
-    ("install-packages", &packages::PART),
-    ("open-firewall", &firewall::PART),
-    ("prepare-kernel", &kernel::PART),
-    ("install-runtime", &runtime::PART),
-    ("install-kubernetes", &kubernetes::PART),
+    ("install-packages", &packages::TASK),
+    ("open-firewall", &firewall::TASK),
+    ("prepare-kernel", &kernel::TASK),
+    ("install-runtime", &runtime::TASK),
+    ("install-kubernetes", &kubernetes::TASK),
     ("fetch-images", &images::Images),
     ("prepare-host", &ready::Prepare),
 ];
 
-const PARTS: [Part; 5] = [packages::PART, firewall::PART, kernel::PART, runtime::PART, kubernetes::PART];
+const TASKS: [Task; 5] = [packages::TASK, firewall::TASK, kernel::TASK, runtime::TASK, kubernetes::TASK];
 
 /// The first line of every file that Keelson writes here. The scripts tell its own files by it.
 const HEADER: &str = "# Written by Keelson. `keelson apply` undoes edits.\n";
 
 /// Every file that a bare host of this inventory needs.
-pub(crate) fn programs(world: &World, arch: Arch) -> Result<BTreeSet<Artifact>> {
-    let version = world.version()?;
+pub(crate) fn programs(cluster: &Cluster, arch: Arch) -> Result<BTreeSet<Artifact>> {
+    let version = cluster.version()?;
     let own = kubernetes::PROGRAMS.map(|program| releases::kubernetes(program, version, arch));
-    Ok(runtime::releases(world, arch).into_iter().chain(own).collect())
+    Ok(runtime::releases(cluster, arch).into_iter().chain(own).collect())
 }
 
 /// A node whose `criSocket` is another runtime's is left to its owner.
-fn uses_containerd(world: &World, node: &Node) -> bool {
-    let socket = &kubeadm::kubelet_part(world, node, &world.desired, true)["criSocket"];
+fn uses_containerd(cluster: &Cluster, node: &Node) -> bool {
+    let socket = &node_config::kubelet_part(cluster, node, &cluster.desired, true)["criSocket"];
     socket.as_str().is_none_or(|socket| socket.ends_with("/run/containerd/containerd.sock"))
 }

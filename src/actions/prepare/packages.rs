@@ -1,13 +1,13 @@
 //! The few programs that come from the distribution.
 
-use super::part::{Part, Survey, script};
 use super::seen::Seen;
+use super::task::{Survey, Task, script};
 use super::{kernel, proxy, runtime};
 use crate::actions::prelude::*;
-use crate::cluster::node::Role;
 use crate::inventory::Care;
+use crate::model::node::Role;
 
-pub(super) const PART: Part = Part {
+pub(super) const TASK: Task = Task {
     key: "packages",
     care: |prepare| prepare.packages,
     summary: "install packages",
@@ -29,38 +29,38 @@ fn package(program: &'static str, manager: &str) -> &'static str {
     }
 }
 
-fn programs(world: &World, node: &Node, seen: Seen) -> Vec<&'static str> {
+fn programs(cluster: &Cluster, node: &Node, seen: Seen) -> Vec<&'static str> {
     let mut programs = Vec::new();
     if node.is_entering() {
         programs.extend(["ip", "iptables", "mount", "losetup"]);
-        programs.extend(kernel::PART.is_managed(world).then_some("modprobe"));
+        programs.extend(kernel::TASK.is_managed(cluster).then_some("modprobe"));
     }
     if node.role != Role::Balancer && (seen.program("tar").is_none() || seen.program("gzip").is_none()) {
         let unpacks = |survey: Survey| survey.downloads.iter().any(|(name, _)| name.ends_with(".tgz"));
-        if runtime::PART.is_managed(world) && (runtime::PART.survey)(world, node, seen).is_ok_and(unpacks) {
+        if runtime::TASK.is_managed(cluster) && (runtime::TASK.survey)(cluster, node, seen).is_ok_and(unpacks) {
             programs.extend(["tar", "gzip"]);
         }
     }
     if node.runs_balancer {
         programs.push("haproxy");
-        if world.builtin_config(node).is_ok_and(|config| config.floating_address().is_some()) {
+        if cluster.builtin_config(node).is_ok_and(|config| config.floating_address().is_some()) {
             programs.push("keepalived");
         }
     }
     programs
 }
 
-fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
+fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let manager = ["apt-get", "dnf", "zypper"].into_iter().find(|manager| seen.program(manager).is_some());
-    let missing = programs(world, node, seen).into_iter().filter(|program| seen.program(program).is_none());
+    let missing = programs(cluster, node, seen).into_iter().filter(|program| seen.program(program).is_none());
     let mut packages: Vec<&str> = missing.map(|program| package(program, manager.unwrap_or("apt-get"))).collect();
     packages.dedup();
     if packages.is_empty() {
         return Ok(survey);
     }
-    let (provision, names) = (&world.inventory.provision, packages.join(", "));
-    if provision.prepare.packages == Care::Manage && !world.offline {
+    let (provision, names) = (&cluster.inventory.provision, packages.join(", "));
+    if provision.prepare.packages == Care::Manage && !cluster.offline {
         let lacking = Error::refused(format!("these packages are missing: {names}"));
         if provision.artifacts.bundle.is_some() {
             return Err(lacking.with_fix("a bundle holds no packages: install them from the distribution's media"));
@@ -70,7 +70,7 @@ fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
         }
     }
     survey.need("missing-program", format!("install {names}"));
-    survey.inputs.extend(proxy::environment(world, node).map(|text| File::new("proxy.env", 0o600, text)));
+    survey.inputs.extend(proxy::environment(cluster, node).map(|text| File::new("proxy.env", 0o600, text)));
     survey.args = manager.into_iter().chain(packages).map(str::to_owned).collect();
     Ok(survey)
 }

@@ -12,16 +12,16 @@ const DROP_IN: &str = "/etc/systemd/system/containerd.service.d/keelson-proxy.co
 pub(super) const STAND_IN: &str = "PASSWORD";
 
 /// A stand-in, unless `read_secrets` has run.
-pub(super) fn password(world: &World, source: &Source) -> String {
-    world.artifacts.known_secret(source).map_or_else(|| STAND_IN.to_owned(), |it| it.expose_secret().to_owned())
+pub(super) fn password(cluster: &Cluster, source: &Source) -> String {
+    cluster.artifacts.known_secret(source).map_or_else(|| STAND_IN.to_owned(), |it| it.expose_secret().to_owned())
 }
 
 /// It names no other node, so that a new node restarts nobody's containerd.
-fn direct(world: &World, node: &Node) -> Vec<String> {
-    let network = &world.inventory.network;
-    let domain = world.desired.cluster["networking"]["dnsDomain"].as_str().unwrap_or("cluster.local");
+fn direct(cluster: &Cluster, node: &Node) -> Vec<String> {
+    let network = &cluster.inventory.network;
+    let domain = cluster.desired.cluster["networking"]["dnsDomain"].as_str().unwrap_or("cluster.local");
     let names =
-        ["localhost", "127.0.0.1", "::1", ".svc", &format!(".{domain}"), &world.inventory.endpoint.host, &node.name];
+        ["localhost", "127.0.0.1", "::1", ".svc", &format!(".{domain}"), &cluster.inventory.endpoint.host, &node.name];
     let ranges = network.nodes.iter().chain(&network.pods).chain(&network.services);
     let mut all: Vec<String> = names.map(str::to_owned).into();
     all.extend(node.addresses.iter().map(ToString::to_string).chain(ranges.map(ToString::to_string)));
@@ -29,15 +29,15 @@ fn direct(world: &World, node: &Node) -> Vec<String> {
 }
 
 /// In a form that both systemd and bash read.
-pub(super) fn environment(world: &World, node: &Node) -> Option<String> {
-    let proxy = world.inventory.provision.proxy.as_ref()?;
+pub(super) fn environment(cluster: &Cluster, node: &Node) -> Option<String> {
+    let proxy = cluster.inventory.provision.proxy.as_ref()?;
     let url = url::Url::parse(&proxy.url).ok()?;
     let login = proxy.user.as_ref().zip(proxy.password.as_ref()).map(|(user, source)| {
         let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-        format!("{}:{}@", encode(user), encode(&password(world, source)))
+        format!("{}:{}@", encode(user), encode(&password(cluster, source)))
     });
     let address = format!("{}://{}{}", url.scheme(), login.unwrap_or_default(), url.authority());
-    let direct = [direct(world, node), proxy.no_proxy.clone()].concat().join(",");
+    let direct = [direct(cluster, node), proxy.no_proxy.clone()].concat().join(",");
     let mut text = HEADER.to_owned();
     for (name, value) in [("http_proxy", &address), ("https_proxy", &address), ("no_proxy", &direct)] {
         let value = value.replace('\'', "%27");
@@ -46,7 +46,7 @@ pub(super) fn environment(world: &World, node: &Node) -> Option<String> {
     Some(text)
 }
 
-pub(super) fn files(world: &World, node: &Node) -> Vec<File> {
+pub(super) fn files(cluster: &Cluster, node: &Node) -> Vec<File> {
     let drop_in = File::new(DROP_IN, 0o644, include_str!("../../../templates/prepare/keelson-proxy.conf"));
-    environment(world, node).map_or_else(Vec::new, |text| vec![File::new(ENVIRONMENT, 0o600, text), drop_in])
+    environment(cluster, node).map_or_else(Vec::new, |text| vec![File::new(ENVIRONMENT, 0o600, text), drop_in])
 }

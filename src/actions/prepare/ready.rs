@@ -1,13 +1,13 @@
 //! The last step of preparation: the runtime answers, and the kubelet starts at boot.
 
-use super::part::{flag, script};
+use super::task::{flag, script};
 use crate::actions::prelude::*;
 
 pub(super) struct Prepare;
 
 #[async_trait]
 impl Action for Prepare {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, _: &Cluster, node: &Node) -> Option<Change> {
         node.is_entering().then(|| Change::new("check the runtime and enable the kubelet"))
     }
 

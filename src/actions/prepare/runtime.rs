@@ -3,8 +3,8 @@
 use semver::Version;
 use serde_json::json;
 
-use super::part::{Part, Survey, flag, script};
 use super::seen::{Seen, release};
+use super::task::{Survey, Task, flag, script};
 use super::{containerd, proxy};
 use crate::actions::prelude::*;
 use crate::artifacts::{Arch, Artifact, releases};
@@ -12,7 +12,7 @@ use crate::inventory::Cni;
 use crate::template::{self, Syntax};
 use crate::versions;
 
-pub(super) const PART: Part = Part {
+pub(super) const TASK: Task = Task {
     key: "runtime",
     care: |prepare| prepare.runtime,
     summary: "set up the container runtime",
@@ -24,8 +24,8 @@ pub(super) const PART: Part = Part {
 const UNIT: &str = "containerd.service";
 
 /// Of containerd, runc and the CNI plugins.
-fn chosen(world: &World) -> [Version; 3] {
-    let pins = world.inventory.provision.versions.clone();
+fn chosen(cluster: &Cluster) -> [Version; 3] {
+    let pins = cluster.inventory.provision.versions.clone();
     [
         pins.containerd.unwrap_or(versions::CONTAINERD),
         pins.runc.unwrap_or(versions::RUNC),
@@ -33,8 +33,8 @@ fn chosen(world: &World) -> [Version; 3] {
     ]
 }
 
-pub(super) fn releases(world: &World, arch: Arch) -> [Artifact; 3] {
-    let [containerd, runc, cni] = chosen(world);
+pub(super) fn releases(cluster: &Cluster, arch: Arch) -> [Artifact; 3] {
+    let [containerd, runc, cni] = chosen(cluster);
     [releases::containerd(&containerd, arch), releases::runc(&runc, arch), releases::cni_plugins(&cni, arch)]
 }
 
@@ -44,31 +44,31 @@ pub(super) fn unit(name: &str, text: &'static str, program: &str) -> Result<File
 }
 
 /// Calico and Cilium bring the rest themselves.
-fn plugins(world: &World) -> &'static [&'static str] {
-    match world.cni() {
+fn plugins(cluster: &Cluster) -> &'static [&'static str] {
+    match cluster.cni() {
         Cni::Bridge | Cni::Flannel => &["loopback", "portmap", "bridge", "host-local"],
         _ => &["loopback", "portmap"],
     }
 }
 
-fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
+fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let (entering, installed) = (node.is_entering(), seen.version("containerd"));
     // A node in service whose containerd is not on the PATH was set up in a way that Keelson does not know.
-    if !super::uses_containerd(world, node) || (!entering && installed.is_none()) {
+    if !super::uses_containerd(cluster, node) || (!entering && installed.is_none()) {
         return Ok(survey);
     }
-    let pins = &world.inventory.provision.versions;
+    let pins = &cluster.inventory.provision.versions;
     let usable = installed.clone().filter(|it| *it >= versions::OLDEST_CONTAINERD && seen.program("ctr").is_some());
-    let has_plugins = plugins(world).iter().all(|plugin| seen.has_path(&format!("/opt/cni/bin/{plugin}")));
+    let has_plugins = plugins(cluster).iter().all(|plugin| seen.has_path(&format!("/opt/cni/bin/{plugin}")));
     let cni_found = seen.text("/var/lib/keelson/cni-plugins").and_then(|text| text.trim().parse().ok());
-    let parts = [
+    let tasks = [
         ("containerd", "containerd.tgz", usable.is_some(), installed.clone(), &pins.containerd),
         ("runc", "runc", seen.version("runc").is_some(), seen.version("runc"), &pins.runc),
         ("the CNI plugins", "cni.tgz", has_plugins, cni_found, &pins.cni_plugins),
     ];
     let mut moves = [false; 3];
-    for (index, ((name, file, present, found, pin), version)) in parts.into_iter().zip(chosen(world)).enumerate() {
+    for (index, ((name, file, present, found, pin), version)) in tasks.into_iter().zip(chosen(cluster)).enumerate() {
         match found {
             _ if entering && !present => survey.need("missing-program", format!("install {name} {version}")),
             found if pin.is_some() && found.as_ref().map(release) != Some(release(&version)) => {
@@ -78,13 +78,13 @@ fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
             _ => continue,
         }
         moves[index] = true;
-        survey.downloads.push((file, releases(world, seen.arch()?)[index].clone()));
+        survey.downloads.push((file, releases(cluster, seen.arch()?)[index].clone()));
     }
 
     let [new_containerd, _, new_plugins] = moves;
-    let [version, _, cni_version] = chosen(world);
+    let [version, _, cni_version] = chosen(cluster);
     containerd::configure(
-        world,
+        cluster,
         node,
         seen,
         installed.as_ref().filter(|_| !new_containerd).unwrap_or(&version),
@@ -94,11 +94,12 @@ fn survey(world: &World, node: &Node, seen: Seen) -> Result<Survey> {
         let program = seen.program("containerd").filter(|_| !new_containerd).unwrap_or("/usr/local/bin/containerd");
         survey.write(unit(UNIT, include_str!("../../../templates/prepare/containerd.service"), program)?);
     }
-    let files: Vec<File> = containerd::registry_files(world)?.into_iter().chain(proxy::files(world, node)).collect();
+    let files: Vec<File> =
+        containerd::registry_files(cluster)?.into_iter().chain(proxy::files(cluster, node)).collect();
     let unwanted = |path: &&str| !path.starts_with("/etc/firewalld/") && files.iter().all(|file| file.path != *path);
     let removed: Vec<&str> = seen.own_files().map(|(_, path)| path).filter(unwanted).collect();
     removed.iter().for_each(|path| survey.want(format!("remove {path}")));
-    files.into_iter().filter(|file| !seen.holds(file)).for_each(|file| survey.write(file));
+    files.into_iter().filter(|file| !seen.has_file(file)).for_each(|file| survey.write(file));
 
     // containerd reads a registry's files anew for each pull.
     let read_at_start = |path: &str| !path.contains("/certs.d/") && !path.contains("/registries/");

@@ -6,9 +6,9 @@ use regex::Regex;
 use semver::Version;
 
 use crate::artifacts::Arch;
-use crate::cluster::host::HostFacts;
-use crate::cluster::pki::sha256;
+use crate::encoding::sha256;
 use crate::error::{Error, Result};
+use crate::host::facts::HostFacts;
 use crate::ssh::File;
 
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ impl<'a> Seen<'a> {
         self.lines("own-files").filter_map(|line| line.split_once("  "))
     }
 
-    pub(super) fn holds(self, file: &File) -> bool {
+    pub(super) fn has_file(self, file: &File) -> bool {
         self.own_files().any(|(sum, path)| path == file.path && sum == sha256(&file.content))
     }
 

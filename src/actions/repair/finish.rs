@@ -4,20 +4,22 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::revive;
-use crate::actions::join::kubeadm_join::{discovery, settle};
+use crate::actions::join::kubeadm_join::{discovery, finish_join};
 use crate::actions::prelude::*;
-use crate::cluster::objects::{CONTROL_PLANE_ROLE, NodeObject, node_path, read_node};
-use crate::cluster::records::Part;
-use crate::cluster::{taints, token, update, wait};
+use crate::clients::nodes::{CONTROL_PLANE_ROLE, NodeObject, node_path, read_node};
+use crate::clients::token;
+use crate::engine::wait;
+use crate::host::records::Component;
+use crate::model::{component, taints};
 use crate::versions;
 
 pub(super) struct Finish;
 
 #[async_trait]
 impl Action for Finish {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let summary = match (node.is_half_joined(), node.is_control_plane()) {
-            _ if node.is_unregistered(world.phase) && !node.owes(Owed::Join) => {
+            _ if node.is_unregistered(cluster.state) && !node.is_pending(Pending::Join) => {
                 "restart its kubelet, so that it registers again"
             }
             (true, true) => "finish its join: its etcd member votes, so nothing is wiped",
@@ -26,7 +28,7 @@ impl Action for Finish {
             (false, true) => "start its control plane",
             (false, false) => "start its kubelet",
         };
-        (node.course == Course::Finish)
+        (node.action == NodeAction::Repair)
             .then(|| Change::new(summary).with_details(Vec::from_iter(revive::expired(node))))
     }
 
@@ -48,7 +50,7 @@ impl Action for Finish {
             })
             .await?;
         }
-        settle(run, node, step).await?;
+        finish_join(run, node, step).await?;
         Ok(Outcome::Changed)
     }
 }
@@ -62,7 +64,7 @@ async fn bootstrap_again(run: &Run, node: &Node) -> Result<()> {
     let api = run.api().await?;
     let token = token::create(api).await?;
     let kubeconfig = discovery(run, &run.credentials().await?.admin.ca, token.value.expose_secret())?;
-    let script = Command::script("rebootstrap", include_str!("../../../templates/join/rebootstrap.sh"), [""; 0]);
+    let script = Command::script("rebootstrap", include_str!("../../../remote/join/rebootstrap.sh"), [""; 0]);
     let done = node.ssh.ok(script.stdin(kubeconfig)).await;
     done.and(token::revoke(api, &token.secret_name).await)
 }
@@ -74,8 +76,7 @@ async fn mark_as_kubeadm_would(run: &Run, node: &Node) -> Result<()> {
         read_node(api, &node.name).await?.ok_or_else(|| Error::failed(format!("the Node {} is gone", node.name)))?;
     let mut patch = json!({"metadata": {"resourceVersion": object.resource_version}});
     if run.current.version().as_ref().and_then(versions::minor_of).is_some_and(|minor| minor.annotates_cri_socket) {
-        patch["metadata"]["annotations"] =
-            json!({"kubeadm.alpha.kubernetes.io/cri-socket": update::applied(run, node, Part::Kubelet)["criSocket"]});
+        patch["metadata"]["annotations"] = json!({"kubeadm.alpha.kubernetes.io/cri-socket": component::applied(run, node, Component::Kubelet)["criSocket"]});
     }
     if node.is_control_plane() {
         patch["metadata"]["labels"] =

@@ -3,19 +3,19 @@
 use serde_json::json;
 
 use crate::actions::prelude::*;
-use crate::cluster::objects::{NODES, list_nodes};
-use crate::cluster::taints;
+use crate::clients::nodes::{NODES, list_nodes};
+use crate::model::taints;
 
 pub(super) struct Register;
 
-fn unregistered(world: &World) -> impl Iterator<Item = &Node> {
-    world.nodes.iter().filter(|node| node.is_registering(world.phase))
+fn unregistered(cluster: &Cluster) -> impl Iterator<Item = &Node> {
+    cluster.nodes.iter().filter(|node| node.is_registering(cluster.state))
 }
 
 #[async_trait]
 impl Action for Register {
-    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        let names = Vec::from_iter(unregistered(world).map(|node| node.name.clone()));
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        let names = Vec::from_iter(unregistered(cluster).map(|node| node.name.clone()));
         (!names.is_empty()).then(|| Change::new("create the Nodes that running hosts lack").with_details(names))
     }
 
@@ -32,7 +32,7 @@ impl Action for Register {
             }
             run.still_locked()?;
             // Until its kubelet has taken the Node over, a later run must not take it for a whole one.
-            node.ssh.write(&[Owed::Join.file(&[Owed::REGISTERING.to_owned()])]).await?;
+            node.ssh.write(&[Pending::Join.file(&[Pending::REGISTERING.to_owned()])]).await?;
             let spec =
                 json!({"podCIDR": ranges.first(), "podCIDRs": ranges, "taints": taints::at_registration(run, node)});
             api.create(

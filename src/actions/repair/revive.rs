@@ -4,10 +4,13 @@ use super::finish::is_tended;
 use crate::actions::phases;
 use crate::actions::prelude::*;
 use crate::actions::rollout::{quorum, rollback};
-use crate::cluster::observe::OUTAGE;
-use crate::cluster::records::Part;
-use crate::cluster::world::Phase;
-use crate::cluster::{api, pods, update, wait};
+use crate::clients::api;
+use crate::engine::wait;
+use crate::host::crash_loop;
+use crate::host::records::Component;
+use crate::model::cluster::ClusterState;
+use crate::model::component;
+use crate::observe::control_plane::OUTAGE;
 
 const PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
@@ -30,20 +33,21 @@ async fn is_back(run: &Run) -> bool {
 
 /// Starts what has stopped and makes what is missing, from the node's own record where it has one.
 pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-    let (undoes, renews, broken) = (node.owes(Owed::Update), expired(node).is_some(), run.broken_manifests(node));
+    let (undoes, renews, broken) =
+        (node.is_pending(Pending::Update), expired(node).is_some(), run.broken_manifests(node));
     if !undoes && !renews && node.facts().runs("kubelet.service") {
         // It may be starting by itself, or only be waiting for the others.
         step.waiting("its control plane, which may come back by itself");
         let _ = wait::retry(OUTAGE, || serves(run, node)).await;
     }
     let stops_pods = undoes || renews || !broken.is_empty();
-    let _turn = if stops_pods && run.phase == Phase::Running { Some(run.restart.lock().await) } else { None };
-    match run.phase {
+    let _turn = if stops_pods && run.state == ClusterState::Running { Some(run.restart.lock().await) } else { None };
+    match run.state {
         // What would stop a pod is left to the next plan, which takes one node at a time.
-        Phase::Dark if serves(run, node).await.is_ok() || (stops_pods && is_back(run).await) => {
+        ClusterState::Down if serves(run, node).await.is_ok() || (stops_pods && is_back(run).await) => {
             return Ok(Outcome::Unchanged);
         }
-        Phase::Dark => {}
+        ClusterState::Down => {}
         _ if stops_pods => quorum::allows_restart(run, node, step).await?,
         _ => {}
     }
@@ -52,14 +56,14 @@ pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<
         return Err(crate::actions::outdated(format!("{} has changed since the plan was made", file.path)));
     }
     // A kubelet may have backed off from a pod for five minutes, and it registers its Node only when it starts.
-    let is_stuck =
-        !PODS.iter().all(|pod| now.has_process(pod)) || (run.phase == Phase::Running && !is_tended(run, node).await?);
+    let is_stuck = !PODS.iter().all(|pod| now.has_process(pod))
+        || (run.state == ClusterState::Running && !is_tended(run, node).await?);
     let restarts_kubelet = now.runs("kubelet.service") && is_stuck;
 
     let mut settings = node
-        .applied(Part::ControlPlane)
+        .applied(Component::ControlPlane)
         .map_or_else(|| run.current.clone(), |it| run.current.with_control_plane_part(&it.settings));
-    if let Some(version) = node.newest_version(Part::ControlPlane).max(settings.version()) {
+    if let Some(version) = node.newest_version(Component::ControlPlane).max(settings.version()) {
         settings = settings.with_version(&version);
     }
     let flags = [undoes, renews, node.facts().kubelet_certificate_expired(), restarts_kubelet];
@@ -67,7 +71,7 @@ pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<
     let args: Vec<&str> = flags.into_iter().chain(broken.iter().map(|file| file.path)).collect();
     step.waiting("its control plane to start");
     run.phases(node, step, &settings, "start", phases!("rollout/pods.sh", "join/start.sh"), &args).await?;
-    pods::watching(node, run.api_ready(node, step)).await?;
+    crash_loop::watching(&node.ssh, run.api_ready(node, step)).await?;
     if undoes {
         rollback::forget_previous(node).await?;
     }
@@ -76,17 +80,18 @@ pub(super) async fn start(run: &Run, node: &Node, step: &StepContext) -> Result<
 
 #[async_trait]
 impl Action for Revive {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let undo =
-            node.owes(Owed::Update).then(|| "restore the files from before the change that was cut short".to_owned());
-        let broken = world.broken_manifests(node);
-        let edits = broken.iter().copied().flat_map(update::edit_lines);
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let undo = node
+            .is_pending(Pending::Update)
+            .then(|| "restore the files from before the change that was cut short".to_owned());
+        let broken = cluster.broken_manifests(node);
+        let edits = broken.iter().copied().flat_map(component::edit_lines);
         let details: Vec<String> = undo.into_iter().chain(expired(node)).chain(edits).collect();
         let change = match details[..] {
             [] => Change::new("start what has stopped of its control plane, and wait for a quorum"),
             _ => Change::new("mend and restart its control plane, and wait for a quorum").with_outage(true),
         };
-        (node.course == Course::Finish)
+        (node.action == NodeAction::Repair)
             .then(|| Change { destructive: !broken.is_empty(), ..change }.with_details(details))
     }
 

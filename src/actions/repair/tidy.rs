@@ -1,13 +1,13 @@
 //! Removes the temporary files of a run that was killed.
 
 use crate::actions::prelude::*;
-use crate::cluster::layout;
+use crate::host::layout;
 
 pub(super) struct Tidy;
 
 #[async_trait]
 impl Action for Tidy {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, _: &Cluster, node: &Node) -> Option<Change> {
         node.facts().has_scratch_files().then(|| Change::new("remove an earlier run's temporary files"))
     }
 

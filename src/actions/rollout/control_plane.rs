@@ -6,28 +6,31 @@
 use super::{quorum, rollback, staged_for};
 use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::cluster::records::Part;
-use crate::cluster::{api, certificate_names, endpoint, pods, update, wait};
+use crate::clients::{api, tls};
+use crate::engine::wait;
+use crate::host::crash_loop;
+use crate::host::records::Component;
+use crate::model::{certificate_names, component};
 
 pub(super) struct Update;
 
 #[async_trait]
 impl Action for Update {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let update = node.control_plane_update.as_ref()?;
         let summary = match &update.from {
-            Some(from) => format!("upgrade its control plane from {from} to {}", world.version().ok()?),
+            Some(from) => format!("upgrade its control plane from {from} to {}", cluster.version().ok()?),
             None if update.reconfigure => "reconfigure and restart its control plane".to_owned(),
             None => "renew its certificates and restart its control plane".to_owned(),
         };
         let change = Change { destructive: update.undoes_edits, ..Change::new(summary) };
-        Some(change.with_outage(quorum::causes_outage(world, node)).with_details(update.reasons.clone()))
+        Some(change.with_outage(quorum::causes_outage(cluster, node)).with_details(update.reasons.clone()))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         let Some(update) = &node.control_plane_update else { return Ok(Outcome::Unchanged) };
         let began = jiff::Timestamp::now();
-        run.still_as_planned(node, Part::ControlPlane).await?;
+        run.still_as_planned(node, Component::ControlPlane).await?;
         quorum::stop_api_server(run, node, step, quorum::Previous::Kept).await?;
 
         let flag = |set: bool| if set { "yes" } else { "" };
@@ -36,14 +39,14 @@ impl Action for Update {
             &certificate_names::keeping_names(run, node, if update.reconfigure { &run.desired } else { &run.current });
         step.waiting("kubeadm");
         let script = phases!("rollout/pods.sh", "rollout/control-plane.sh");
-        pods::watching(node, run.phases(node, step, settings, "update", script, &args)).await?;
-        pods::watching(node, is_whole(run, node, step)).await?;
+        crash_loop::watching(&node.ssh, run.phases(node, step, settings, "update", script, &args)).await?;
+        crash_loop::watching(&node.ssh, is_whole(run, node, step)).await?;
         if update.renew {
             serves_a_new_certificate(run, node, began).await?;
         }
         if update.reconfigure {
             runs_the_version(run, node).await?;
-            Part::ControlPlane.record(&node.ssh, &update::desired(run, node, Part::ControlPlane)).await?;
+            Component::ControlPlane.record(&node.ssh, &component::desired(run, node, Component::ControlPlane)).await?;
         }
         rollback::forget_previous(node).await?;
         rollback::ready_again(run, node, step).await?;
@@ -74,7 +77,7 @@ pub(super) async fn is_whole(run: &Run, node: &Node, step: &StepContext) -> Resu
         let host = arg("bind-address").filter(|it| !matches!(*it, "0.0.0.0" | "::")).unwrap_or("127.0.0.1");
         let port = arg("secure-port").and_then(|port| port.parse().ok()).unwrap_or(port);
         wait::until(step, &format!("its {component} to listen"), Duration::from_secs(120), || {
-            endpoint::served(node, host, port)
+            tls::served(&node.ssh, host, port)
         })
         .await?;
     }
@@ -82,12 +85,12 @@ pub(super) async fn is_whole(run: &Run, node: &Node, step: &StepContext) -> Resu
 }
 
 async fn serves_a_new_certificate(run: &Run, node: &Node, began: jiff::Timestamp) -> Result<()> {
-    let served = endpoint::served(node, &node.address()?.to_string(), run.port()).await?.expiry;
+    let served = tls::served(&node.ssh, &node.address()?.to_string(), run.port()).await?.expiry;
     let before = node
         .facts()
         .sections
         .get("/etc/kubernetes/pki/apiserver.crt")
-        .and_then(|pem| crate::cluster::pki::expiry(pem.as_bytes()));
+        .and_then(|pem| crate::certificate::expiry(pem.as_bytes()));
     match served.filter(|expiry| Some(*expiry) != before && *expiry > began) {
         Some(_) => Ok(()),
         None => Err(Error::failed(format!("{} still serves its old certificate", node.name))),

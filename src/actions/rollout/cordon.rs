@@ -4,10 +4,10 @@ use serde_json::json;
 
 use crate::actions::outdated;
 use crate::actions::prelude::*;
-use crate::cluster::drain::{self, Pod};
-use crate::cluster::evict::Eviction;
-use crate::cluster::objects::{node_path, read_node};
-use crate::cluster::wait;
+use crate::clients::evict::Eviction;
+use crate::clients::nodes::{node_path, read_node};
+use crate::clients::pods::{self, Pod};
+use crate::engine::wait;
 
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
 const POLL: Duration = Duration::from_secs(1);
@@ -19,8 +19,8 @@ pub(super) struct Evict {
 
 /// The pods to evict, as they are now.
 async fn leaving(run: &Run, node: &Node) -> Result<Vec<Pod>> {
-    let mut pods = drain::pods(run.api().await?, Some(&node.name)).await?;
-    pods.retain(|pod| pod.must_leave(node));
+    let mut pods = pods::list(run.api().await?, Some(&node.name)).await?;
+    pods.retain(|pod| node.evicts(pod));
     match pods.iter().find(|pod| !run.has_shown(pod)).and_then(Pod::loss) {
         Some(loss) => Err(outdated(format!("the plan did not show that {loss}"))),
         None => Ok(pods),
@@ -34,7 +34,7 @@ async fn evict(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
     loop {
         run.still_locked()?;
         let mut broken = false;
-        if node.absent || node.stale {
+        if node.absent || node.needs_cleanup {
             // No pod can be seen to leave a node that has stopped reporting.
             let Some(now) = read_node(api, &node.name).await?.filter(|it| !it.lost) else { return Ok(()) };
             broken = !now.ready;
@@ -51,10 +51,10 @@ async fn evict(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
 
 #[async_trait]
 impl Action for Evict {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        let losses: Vec<String> = world.evicted(node).filter_map(Pod::loss).collect();
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        let losses: Vec<String> = cluster.evicted(node).filter_map(Pod::loss).collect();
         let change = Change::new("cordon it and evict its pods, within their disruption budgets");
-        (world.drains(node) && (node.stale == self.stale || node.absent))
+        (cluster.drains(node) && (node.needs_cleanup == self.stale || node.absent))
             .then(|| Change { destructive: node.absent || !losses.is_empty(), ..change }.with_details(losses))
     }
 
@@ -69,7 +69,7 @@ impl Action for Evict {
         if !object.cordoned {
             leaving(run, node).await?;
             if node.is_usable() {
-                node.ssh.write(&[Owed::Uncordon.file(&[])]).await?;
+                node.ssh.write(&[Pending::Uncordon.file(&[])]).await?;
             }
             api.patch(&node_path(&node.name), &json!({"spec": {"unschedulable": true}})).await?;
         }
@@ -82,17 +82,17 @@ pub(super) struct Uncordon;
 
 #[async_trait]
 impl Action for Uncordon {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
-        (!node.is_entering() && (world.drains(node) || node.owes(Owed::Uncordon)))
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        (!node.is_entering() && (cluster.drains(node) || node.is_pending(Pending::Uncordon)))
             .then(|| Change::new("let pods back onto it"))
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {
-        if Owed::Uncordon.read(&node.ssh).await?.is_none() {
+        if Pending::Uncordon.read(&node.ssh).await?.is_none() {
             return Ok(Outcome::Unchanged);
         }
         run.api().await?.patch(&node_path(&node.name), &json!({"spec": {"unschedulable": null}})).await?;
-        Owed::settle(&node.ssh, &[Owed::Uncordon]).await?;
+        Pending::clear(&node.ssh, &[Pending::Uncordon]).await?;
         Ok(Outcome::Changed)
     }
 }

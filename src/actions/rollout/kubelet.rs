@@ -5,36 +5,37 @@ use std::net::SocketAddr;
 use super::{control_plane, pods_script, quorum, staged_for};
 use crate::actions::phases;
 use crate::actions::prelude::*;
-use crate::cluster::objects::NodeObject;
-use crate::cluster::records::Part;
-use crate::cluster::{job, pods, update};
+use crate::clients::nodes::NodeObject;
+use crate::host::records::Component;
+use crate::host::{crash_loop, job};
 use crate::inventory::Cni;
+use crate::model::component;
 
 pub(super) struct Update;
 
 #[async_trait]
 impl Action for Update {
-    fn plan(&self, world: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let update = node.kubelet_update.as_ref()?;
         let mut summary = match &update.from {
-            Some(from) => format!("upgrade its kubelet from {from} to {}", world.version().ok()?),
+            Some(from) => format!("upgrade its kubelet from {from} to {}", cluster.version().ok()?),
             None => "reconfigure and restart its kubelet".to_owned(),
         };
-        let restarts_pods = quorum::kubelet_restarts_pods(world, node);
+        let restarts_pods = quorum::kubelet_restarts_pods(cluster, node);
         summary.extend(restarts_pods.then_some(", which restarts its control plane"));
         let change = Change { destructive: update.undoes_edits, ..Change::new(summary) };
         Some(
             change
-                .with_outage(restarts_pods && quorum::causes_outage(world, node))
+                .with_outage(restarts_pods && quorum::causes_outage(cluster, node))
                 .with_details(update.reasons.clone()),
         )
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        run.still_as_planned(node, Part::Kubelet).await?;
+        run.still_as_planned(node, Component::Kubelet).await?;
         let target = run.version()?;
         let version = &node
-            .newest_version(Part::Kubelet)
+            .newest_version(Component::Kubelet)
             .filter(|_| !node.is_entering())
             .unwrap_or(target.clone())
             .max(target.clone());
@@ -73,7 +74,7 @@ impl Action for Update {
             .await?
             .node(step, &node.name, &format!("its Node to be Ready with kubelet {version}"), back)
             .await?;
-        Part::Kubelet.record(&node.ssh, &update::desired(run, node, Part::Kubelet)).await?;
+        Component::Kubelet.record(&node.ssh, &component::desired(run, node, Component::Kubelet)).await?;
         Ok(Outcome::Changed)
     }
 }
@@ -81,13 +82,13 @@ impl Action for Update {
 /// Sees the control plane come back, under the old kubelet if the change `failed`.
 async fn bring_back(run: &Run, node: &Node, step: &StepContext, failed: bool) -> Result<()> {
     if failed {
-        if Owed::Update.read(&node.ssh).await?.is_none() {
+        if Pending::Update.read(&node.ssh).await?.is_none() {
             return Ok(());
         }
         // A script that was killed, or whose host restarted, has left the manifests aside.
         job::stop(&node.ssh).await?;
         run.job(node, step, "start-pods", pods_script!("start_pods; systemctl start kubelet"), &[]).await?;
     }
-    pods::watching(node, control_plane::is_whole(run, node, step)).await?;
-    Owed::settle(&node.ssh, &[Owed::Update]).await
+    crash_loop::watching(&node.ssh, control_plane::is_whole(run, node, step)).await?;
+    Pending::clear(&node.ssh, &[Pending::Update]).await
 }

@@ -18,19 +18,22 @@ pub(super) const ACTIONS: super::Actions = &[
 ];
 
 /// Where an upgrade's binaries wait until the node's turn comes.
-pub(super) fn staged(world: &crate::cluster::world::World) -> crate::error::Result<String> {
-    Ok(format!("{}/bin/{}", crate::cluster::layout::RECORDS, world.version()?))
+pub(super) fn staged(cluster: &crate::model::cluster::Cluster) -> crate::error::Result<String> {
+    Ok(format!("{}/bin/{}", crate::host::layout::RECORDS, cluster.version()?))
 }
 
 /// As an argument to a script: empty unless the node has staged programs.
-fn staged_for(world: &crate::cluster::world::World, node: &crate::cluster::node::Node) -> crate::error::Result<String> {
-    if node.needs_programs() { staged(world) } else { Ok(String::new()) }
+fn staged_for(
+    cluster: &crate::model::cluster::Cluster,
+    node: &crate::model::node::Node,
+) -> crate::error::Result<String> {
+    if node.needs_programs() { staged(cluster) } else { Ok(String::new()) }
 }
 
 /// A line of script that calls the functions of `pods.sh`.
 macro_rules! pods_script {
     ($line:literal) => {
-        concat!("set -euo pipefail\n", include_str!("../../../templates/rollout/pods.sh"), $line)
+        concat!("set -euo pipefail\n", include_str!("../../../remote/rollout/pods.sh"), $line)
     };
 }
 use pods_script;

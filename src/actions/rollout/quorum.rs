@@ -3,36 +3,38 @@
 use super::pods_script;
 use crate::actions::balancer::withdraw;
 use crate::actions::prelude::*;
-use crate::cluster::etcd::Membership;
-use crate::cluster::{api, wait};
+use crate::clients::api;
+use crate::clients::etcd::Membership;
+use crate::engine::wait;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const STOP: &str = pods_script!(r#"[[ ! $1 ]] || keep_previous; stop_pods "${PODS[@]:1}""#);
 
 /// A static pod's id is a hash of the kubelet's own types, so a kubelet of another minor replaces every static pod.
-pub(super) fn kubelet_restarts_pods(world: &World, node: &Node) -> bool {
+pub(super) fn kubelet_restarts_pods(cluster: &Cluster, node: &Node) -> bool {
     let from = node.kubelet_update.as_ref().and_then(|update| update.from.as_ref());
-    node.is_control_plane() && from.zip(world.version().ok()).is_some_and(|(from, to)| from.minor != to.minor)
+    node.is_control_plane() && from.zip(cluster.version().ok()).is_some_and(|(from, to)| from.minor != to.minor)
 }
 
-fn restarts_etcd(world: &World, node: &Node) -> bool {
-    node.control_plane_update.as_ref().is_some_and(|update| update.restarts_etcd) || kubelet_restarts_pods(world, node)
+fn restarts_etcd(cluster: &Cluster, node: &Node) -> bool {
+    node.control_plane_update.as_ref().is_some_and(|update| update.restarts_etcd)
+        || kubelet_restarts_pods(cluster, node)
 }
 
 /// Whether the API is down while the node's control plane restarts.
-pub(super) fn causes_outage(world: &World, node: &Node) -> bool {
-    withdraw::is_outage(world, node) || (restarts_etcd(world, node) && is_outage(world))
+pub(super) fn causes_outage(cluster: &Cluster, node: &Node) -> bool {
+    withdraw::is_outage(cluster, node) || (restarts_etcd(cluster, node) && is_outage(cluster))
 }
 
 /// With fewer than three voters, etcd has no quorum while any of them restarts. The plan shows that as an outage.
-fn is_outage(world: &World) -> bool {
+fn is_outage(cluster: &Cluster) -> bool {
     let stays = |id: u64| {
-        world
+        cluster
             .control_plane()
-            .all(|node| node.etcd_member.as_ref().is_none_or(|it| it.id != id) || !(node.stale || node.absent))
+            .all(|node| node.etcd_member.as_ref().is_none_or(|it| it.id != id) || !(node.needs_cleanup || node.absent))
     };
-    let kept = world.etcd.iter().flat_map(Membership::voters).filter(|member| stays(member.id)).count();
-    kept + world.control_plane().filter(|node| node.is_entering()).count() < 3
+    let kept = cluster.etcd.iter().flat_map(Membership::voters).filter(|member| stays(member.id)).count();
+    kept + cluster.control_plane().filter(|node| node.is_entering()).count() < 3
 }
 
 async fn allows(run: &Run, node: &Node, step: &StepContext, survives: fn(&Membership, u64) -> bool) -> Result<()> {
@@ -103,7 +105,7 @@ pub(in crate::actions) async fn stop_api_server(
     step: &StepContext,
     files: Previous,
 ) -> Result<()> {
-    let leaves = node.course == Course::Leave;
+    let leaves = node.action == NodeAction::Leave;
     let is_spared =
         || async { if leaves { allows_removal(run, node, step).await } else { allows_restart(run, node, step).await } };
     is_spared().await?;
@@ -112,7 +114,7 @@ pub(in crate::actions) async fn stop_api_server(
         hand_over_leadership(run, node, step).await?;
     }
     run.still_locked()?;
-    node.ssh.write(&[Owed::Update.file(&[])]).await?;
+    node.ssh.write(&[Pending::Update.file(&[])]).await?;
     step.waiting("its API server to stop");
     run.job(node, step, "stop", STOP, &[if files == Previous::Kept { "keep" } else { "" }]).await?;
     withdraw::close_connections(run, node).await?;

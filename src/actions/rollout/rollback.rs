@@ -2,8 +2,8 @@
 
 use super::{pods_script, quorum};
 use crate::actions::prelude::*;
-use crate::cluster::layout::ETCD_MANIFEST;
-use crate::cluster::{job, pods};
+use crate::host::layout::ETCD_MANIFEST;
+use crate::host::{crash_loop, job};
 
 const RESTORE: &str = pods_script!("restore_previous");
 
@@ -11,7 +11,7 @@ pub(in crate::actions) async fn forget_previous(node: &Node) -> Result<()> {
     // Half of the folder would pass for all of it.
     let script = "cd /var/lib/keelson && rm -rf previous.new && if [[ -d previous ]]; then mv previous previous.new && rm -r previous.new; fi";
     node.ssh.ok(Command::script("forget-previous", script, [""; 0])).await?;
-    Owed::settle(&node.ssh, &[Owed::Update]).await
+    Pending::clear(&node.ssh, &[Pending::Update]).await
 }
 
 /// A kubelet that uses its own API server has been silent for as long as that was down.
@@ -26,14 +26,14 @@ pub(super) struct Rollback;
 
 #[async_trait]
 impl Action for Rollback {
-    fn plan(&self, _: &World, node: &Node) -> Option<Change> {
+    fn plan(&self, _: &Cluster, node: &Node) -> Option<Change> {
         node.control_plane_update
             .as_ref()
             .map(|_| Change::new("only if that fails: restore its previous files, and stop the rollout"))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        if Owed::Update.read(&node.ssh).await?.is_none() {
+        if Pending::Update.read(&node.ssh).await?.is_none() {
             return Ok(Outcome::Unchanged);
         }
         job::stop(&node.ssh).await?;
@@ -46,7 +46,7 @@ impl Action for Rollback {
         quorum::is_covered(run, node, step).await?;
         step.waiting("its previous files to be restored");
         run.job(node, step, "rollback", RESTORE, &[]).await?;
-        pods::watching(node, run.api_ready(node, step)).await?;
+        crash_loop::watching(&node.ssh, run.api_ready(node, step)).await?;
         forget_previous(node).await?;
         step.warn(format!("{} has its previous configuration again", node.name));
         ready_again(run, node, step).await?;

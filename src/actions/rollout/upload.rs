@@ -4,10 +4,10 @@ use serde_json::json;
 
 use crate::actions::prelude::*;
 use crate::actions::{outdated, phases};
-use crate::cluster::kubeadm::{ConfigMaps, diff};
-use crate::cluster::objects::CORE_DNS;
-use crate::cluster::shared_settings::Comparison;
-use crate::cluster::token;
+use crate::clients::dns::CORE_DNS;
+use crate::clients::token;
+use crate::kubeadm::{ConfigMaps, diff};
+use crate::model::shared_settings::Comparison;
 
 const KUBE_PROXY: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
 
@@ -22,34 +22,34 @@ struct Reach {
 }
 
 impl Reach {
-    fn of(world: &World) -> Self {
+    fn of(cluster: &Cluster) -> Self {
         // An upload that was cut short has changed the ConfigMaps, and not yet the record.
-        let written = world.api.as_ref().map(|api| (&api.recorded.settings, &world.comparison.record.settings));
-        let changes = || [(&world.current, &world.desired)].into_iter().chain(written);
+        let written = cluster.api.as_ref().map(|api| (&api.recorded.settings, &cluster.comparison.record.settings));
+        let changes = || [(&cluster.current, &cluster.desired)].into_iter().chain(written);
         let differs = |key: &str| changes().any(|(old, new)| old.cluster[key] != new.cluster[key]);
         let upgraded = differs("kubernetesVersion");
         let images = upgraded || differs("imageRepository");
         let proxy_restarts = changes().any(|(old, new)| !diff(&old.kube_proxy, &new.kube_proxy).is_empty());
-        let dns = images || differs("dns") || world.current.patches != world.desired.patches;
+        let dns = images || differs("dns") || cluster.current.patches != cluster.desired.patches;
         Self { upgraded, dns, proxy: images || proxy_restarts, proxy_restarts }
     }
 }
 
 #[async_trait]
 impl Action for Upload {
-    fn plan(&self, world: &World, _: &Node) -> Option<Change> {
-        if !world.needs_upload() {
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        if !cluster.needs_upload() {
             return None;
         }
-        let mut lines = diff(&json!(world.current), &json!(world.desired));
-        let Reach { dns, proxy, proxy_restarts, .. } = Reach::of(world);
+        let mut lines = diff(&json!(cluster.current), &json!(cluster.desired));
+        let Reach { dns, proxy, proxy_restarts, .. } = Reach::of(cluster);
         lines.extend(dns.then(|| "kubeadm applies its CoreDNS add-on again, if the cluster has it".to_owned()));
         lines.extend(proxy.then(|| "kubeadm applies its kube-proxy add-on again, if the cluster has it".to_owned()));
         lines.extend(proxy_restarts.then(|| "kube-proxy's pods restart one by one".to_owned()));
         if lines.is_empty() {
             return Some(Change::new("record the shared settings, which the cluster already has"));
         }
-        let Comparison { undone, gained, .. } = &world.comparison;
+        let Comparison { undone, gained, .. } = &cluster.comparison;
         lines.extend(
             undone.iter().map(|edit| format!("drift: {edit} was edited in the cluster, and the inventory sets it")),
         );

@@ -13,18 +13,19 @@ use std::net::SocketAddr;
 
 use async_trait::async_trait;
 
-pub(crate) use self::config::Config;
 use super::haproxy::{Backend, Haproxy, address_of, node_of, stands_for, valid_name};
 use super::{Balancer, Destination, Health, Inspection, Member, Target};
 use crate::error::{Error, Result};
 use crate::ssh::{Command, Host};
+
+pub(crate) use self::config::Config;
 
 const FOLDER: &str = "/etc/keelson/balancer";
 const UNITS: &str = "/etc/systemd/system";
 const SOCKET: &str = "/run/keelson-haproxy/admin.sock";
 const SERVER_OPTIONS: &str = "check check-ssl verify none inter 1s fastinter 500ms rise 2 fall 3";
 
-const MANAGE: &str = include_str!("../../../templates/builtin/manage.sh");
+const MANAGE: &str = include_str!("../../../remote/builtin/manage.sh");
 /// The script's exit code when the host's balancer is another cluster's.
 const FOREIGN: u32 = 77;
 const MEMBERS_HEADER: &str = "# Keelson members, version 1.";

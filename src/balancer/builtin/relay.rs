@@ -13,7 +13,7 @@ pub(crate) const RELAY_UNIT: &str = "keelson-readyz.socket";
 
 /// Not under /etc/keelson, which the service's throwaway user may be unable to enter.
 const SCRIPT_PATH: &str = "/etc/keelson-readyz.sh";
-const SCRIPT: &str = include_str!("../../../templates/relay/readyz.sh");
+const SCRIPT: &str = include_str!("../../../remote/relay/readyz.sh");
 
 /// The files of a relay that listens on `port` and asks the API server at `api`.
 pub(crate) fn relay_files(port: u16, api: SocketAddr) -> Result<Vec<File>> {

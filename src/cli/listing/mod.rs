@@ -11,9 +11,9 @@ use console::style;
 pub(super) use self::graph::{dot, mermaid};
 use self::rows::Row;
 use super::Global;
-use crate::cluster::notes::Note;
-use crate::cluster::world::World;
 use crate::engine::scrub;
+use crate::model::cluster::Cluster;
+use crate::model::notes::Note;
 use crate::plan::Listed;
 
 const COLUMNS: usize = 100;
@@ -46,8 +46,8 @@ impl Section {
     }
 }
 
-pub(super) fn text(global: &Global, world: &World, steps: &[Listed], notes: &[Note]) -> String {
-    let mut rows = if global.verbose > 0 { rows::each(steps) } else { rows::grouped(world, steps) };
+pub(super) fn text(global: &Global, cluster: &Cluster, steps: &[Listed], notes: &[Note]) -> String {
+    let mut rows = if global.verbose > 0 { rows::each(steps) } else { rows::grouped(cluster, steps) };
     rows.sort_by_key(Section::of);
     let width = rows.iter().map(|row| row.label().len()).filter(|width| *width <= LABEL_COLUMN).max().unwrap_or(0);
     let has_danger = rows.first().is_some_and(|row| Section::of(row) != Section::Other);
@@ -64,8 +64,8 @@ pub(super) fn text(global: &Global, world: &World, steps: &[Listed], notes: &[No
     if rows.iter().any(Row::is_abridged) {
         lines.push("Add -v to see every step, with all of its details.".to_owned());
     }
-    lines.extend(summary::nodes(world, steps));
-    lines.push(summary::steps(&world.inventory.name, steps));
+    lines.extend(summary::nodes(cluster, steps));
+    lines.push(summary::steps(&cluster.inventory.name, steps));
     crate::secret::redact(&(lines.join("\n") + "\n")).into_owned()
 }
 

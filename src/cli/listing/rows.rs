@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::cluster::node::Node;
-use crate::cluster::world::World;
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
 use crate::plan::Listed;
 
 /// The longest list of hosts that a label holds.
@@ -65,16 +65,16 @@ pub(super) fn each(steps: &[Listed]) -> Vec<Row<'_>> {
 }
 
 /// A list of what is installed on a host that is not in the cluster yet. A single line may be a warning, and stays.
-fn has_routine_details(world: &World, step: &Listed) -> bool {
-    let is_new = world.node(&step.host).is_some_and(Node::is_entering);
+fn has_routine_details(cluster: &Cluster, step: &Listed) -> bool {
+    let is_new = cluster.node(&step.host).is_some_and(Node::is_entering);
     is_new && step.id.starts_with(PREPARATION) && step.details.len() > 1 && !is_dangerous(step)
 }
 
 /// In the order of each group's first step.
-pub(super) fn grouped<'a>(world: &World, steps: &'a [Listed]) -> Vec<Row<'a>> {
+pub(super) fn grouped<'a>(cluster: &Cluster, steps: &'a [Listed]) -> Vec<Row<'a>> {
     let (mut rows, mut places) = (Vec::<Row>::new(), HashMap::new());
     for step in steps {
-        let details = if has_routine_details(world, step) { &[] } else { &step.details[..] };
+        let details = if has_routine_details(cluster, step) { &[] } else { &step.details[..] };
         let likeness = (name(step), &step.summary, details, step.destructive, step.outage);
         let place = *places.entry(likeness).or_insert(rows.len());
         match rows.get_mut(place) {

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::cluster::node::{Course, Node, Role};
-use crate::cluster::update::Update;
-use crate::cluster::world::World;
+use crate::model::cluster::Cluster;
+use crate::model::component::Update;
+use crate::model::node::{Node, NodeAction, Role};
 use crate::plan::Listed;
 
 /// Of a node that is in the cluster and stays there.
@@ -14,14 +14,14 @@ fn updates(node: &Node) -> impl Iterator<Item = &Update> {
 }
 
 /// `None` if no node counts, as in a plan that concerns only balancers or add-ons.
-pub(super) fn nodes(world: &World, steps: &[Listed]) -> Option<String> {
+pub(super) fn nodes(cluster: &Cluster, steps: &[Listed]) -> Option<String> {
     let hosts: HashSet<&str> = steps.iter().map(|step| step.host.as_str()).collect();
-    let nodes = world.nodes.iter().filter(|node| node.role != Role::Balancer && hosts.contains(node.name.as_str()));
+    let nodes = cluster.nodes.iter().filter(|node| node.role != Role::Balancer && hosts.contains(node.name.as_str()));
     let count = |counts: fn(&Node) -> bool| nodes.clone().filter(|node| counts(node)).count();
     let added = count(Node::is_entering);
-    let changed = count(|node| node.course == Course::Finish || updates(node).any(|update| update.reconfigure));
+    let changed = count(|node| node.action == NodeAction::Repair || updates(node).any(|update| update.reconfigure));
     let restarted = count(|node| updates(node).next().is_some());
-    let removed = count(|node| node.course == Course::Leave);
+    let removed = count(|node| node.action == NodeAction::Leave);
     (added + changed + restarted + removed > 0)
         .then(|| format!("Nodes: {added} added, {changed} changed, {restarted} restarted, {removed} removed."))
 }

@@ -139,7 +139,7 @@ impl View {
 
     /// Has [`View::finish`] write the run as one HTML file.
     pub(crate) fn report_to(&self, path: &Path, title: &str) -> Result<()> {
-        Output::Report.admit(path)?;
+        Output::Report.check(path)?;
         self.state().report = Some((path.to_owned(), title.to_owned()));
         Ok(())
     }

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use tera::{Context, Tera};
 
 use super::timeline::{Attempt, Status, Timeline, clock, step_name};
-use crate::cli::output::write_private;
 use crate::engine::scrub;
 use crate::error::{Error, OrFail, Result};
+use crate::files::write_private;
 
 const TEMPLATE: &str = include_str!("../../../templates/report/timeline.html");
 

@@ -10,17 +10,18 @@ use jiff::{SignedDuration, Timestamp};
 use super::host::COMPONENT_PORTS;
 use super::survey::Surveys;
 use super::{Mode, Scope, bounded};
-use crate::cluster::endpoint::{self, Anyone};
-use crate::cluster::etcd::Membership;
-use crate::cluster::https::{self, Https, Identity};
-use crate::cluster::node::{Node, Standing};
-use crate::cluster::versions::SKEW;
-use crate::cluster::world::{Phase, World};
-use crate::cluster::{layout, pki};
+use crate::clients::etcd::Membership;
+use crate::clients::https::{self, Https, Identity};
+use crate::clients::tls::{self, Anyone};
 use crate::diagnose::evidence;
 use crate::diagnose::finding::Finding;
 use crate::error::Result;
+use crate::host::layout;
 use crate::inventory::Cni;
+use crate::model::cluster::{Cluster, ClusterState};
+use crate::model::node::{Node, NodeState};
+use crate::model::versions::SKEW;
+use crate::{certificate, decide};
 
 const SOON: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// The logs of a few sick nodes tell as much as those of many.
@@ -37,18 +38,18 @@ const JOIN_OBJECTS: [&str; 6] = [
 
 pub(super) fn examine<'a>(scope: Scope<'a>, surveys: &'a Surveys) -> BoxFuture<'a, Vec<Finding>> {
     Box::pin(async move {
-        let world = scope.world;
+        let cluster = scope.cluster;
         let mut found = Vec::new();
         if scope.mode != Mode::Apply {
             found = judge(scope, surveys, Timestamp::now());
             let served = join_all(
-                scope.nodes().filter(|it| it.api_ready).map(|it| serving(world, it).boxed()).collect::<Vec<_>>(),
+                scope.nodes().filter(|it| it.api_ready).map(|it| serving(cluster, it).boxed()).collect::<Vec<_>>(),
             );
             let (logged, served) = tokio::join!(logged(scope, &found), served);
             found.splice(..0, logged);
             found.extend(served.into_iter().flatten());
         }
-        if world.api.is_some() {
+        if cluster.api.is_some() {
             found.extend(
                 joining(scope).await.unwrap_or_else(|error| vec![Finding::not_run("what a join needs", error)]),
             );
@@ -58,24 +59,24 @@ pub(super) fn examine<'a>(scope: Scope<'a>, surveys: &'a Surveys) -> BoxFuture<'
 }
 
 pub(super) fn judge(scope: Scope, surveys: &Surveys, now: Timestamp) -> Vec<Finding> {
-    let world = scope.world;
-    if world.phase == Phase::Fresh {
+    let cluster = scope.cluster;
+    if cluster.state == ClusterState::Absent {
         let none = Finding::error("control-plane-down", "no control-plane host that answers holds etcd's data")
             .with_fix("To test hosts that have no cluster yet, run `keelson check`.");
         return (scope.mode == Mode::Doctor).then_some(none).into_iter().collect();
     }
     let nodes = scope.nodes().filter(|node| node.is_usable() && node.facts().has_cluster_state());
     let mut found: Vec<Finding> = nodes.clone().filter_map(|node| certificates(node, now)).collect();
-    match &world.etcd {
-        Some(membership) => found.extend(etcd(world, membership)),
+    match &cluster.etcd {
+        Some(membership) => found.extend(etcd(cluster, membership)),
         // With expired certificates, Keelson is not let in either.
         None if found.iter().any(Finding::is_error) => found.push(Finding::not_run("etcd", "no member could be asked")),
         None => found.push(Finding::error("etcd-no-quorum", "no member of etcd answers")),
     }
     // What cannot write loses its lease and exits, which is no fault of its own.
-    for node in nodes.filter(|node| node.is_control_plane() && world.admit_writes().is_ok()) {
+    for node in nodes.filter(|node| node.is_control_plane() && decide::check_writes(cluster).is_ok()) {
         let survey = surveys.get(&node.name).filter(|survey| survey.value("listeners").is_some());
-        let silent = COMPONENT_PORTS.iter().filter(|(_, port)| survey.is_some_and(|survey| !survey.holds(*port)));
+        let silent = COMPONENT_PORTS.iter().filter(|(_, port)| survey.is_some_and(|survey| !survey.listens_on(*port)));
         let mut down: Vec<String> = silent.map(|(name, _)| format!("{name} is not listening")).collect();
         down.splice(..0, (!node.api_ready).then(|| "the API server is not ready".to_owned()));
         found.extend((!down.is_empty()).then(|| Finding::error("control-plane-down", down.join("; ")).on(&node.name)));
@@ -83,21 +84,21 @@ pub(super) fn judge(scope: Scope, surveys: &Surveys, now: Timestamp) -> Vec<Find
     found.extend(
         scope
             .nodes()
-            .filter(|node| node.is_usable() && !scope.is_new(node) && world.admit_writes().is_ok())
-            .filter_map(|it| readiness(world, it)),
+            .filter(|node| node.is_usable() && !scope.is_new(node) && decide::check_writes(cluster).is_ok())
+            .filter_map(|it| readiness(cluster, it)),
     );
-    found.extend(world.ambiguity.iter().map(|error| Finding::from_error(error, "leftover-state")));
-    if world.api.is_some() {
-        found.extend(versions(world).into_iter().chain(settings(world)));
+    found.extend(cluster.conflict.iter().map(|error| Finding::from_error(error, "leftover-state")));
+    if cluster.api.is_some() {
+        found.extend(versions(cluster).into_iter().chain(settings(cluster)));
     }
     found
 }
 
-pub(super) fn etcd(world: &World, membership: &Membership) -> Vec<Finding> {
+pub(super) fn etcd(cluster: &Cluster, membership: &Membership) -> Vec<Finding> {
     let lost = (!membership.quorum).then(|| Finding::error("etcd-no-quorum", membership.summary()));
     let members = membership.members.iter().filter_map(|member| {
-        let node = world.node(&member.name).or_else(|| {
-            world
+        let node = cluster.node(&member.name).or_else(|| {
+            cluster
                 .control_plane()
                 .find(|node| member.address.is_some() && node.addresses.first() == member.address.as_ref())
         });
@@ -107,7 +108,9 @@ pub(super) fn etcd(world: &World, membership: &Membership) -> Vec<Finding> {
             }
             _ if member.healthy || (member.alive && !membership.quorum) => return None,
             _ if member.alive => Finding::error("etcd-member-unhealthy", format!("{member} {}", member.condition())),
-            Some(node) if !node.absent && (node.facts().has_etcd_data() || node.is_entering() && !node.stale) => {
+            Some(node)
+                if !node.absent && (node.facts().has_etcd_data() || node.is_entering() && !node.needs_cleanup) =>
+            {
                 Finding::error("control-plane-down", format!("{member} does not answer"))
             }
             _ => Finding::error("etcd-stale-member", format!("{member} does not answer, and no host shows its data")),
@@ -128,7 +131,7 @@ fn expiring(what: &str, expiry: Timestamp, now: Timestamp) -> Option<Finding> {
 
 fn certificates(node: &Node, now: Timestamp) -> Option<Finding> {
     let facts = node.facts();
-    let read = |section| facts.sections.get(section).and_then(|pem| pki::expiry(pem.as_bytes()));
+    let read = |section| facts.sections.get(section).and_then(|pem| certificate::expiry(pem.as_bytes()));
     // A kubelet renews its own in good time, if it is running.
     let kubelet = read("kubelet-certificate")
         .filter(|expiry| *expiry < now)
@@ -139,25 +142,25 @@ fn certificates(node: &Node, now: Timestamp) -> Option<Finding> {
     Some(expiring(&what, expiry, now)?.on(&node.name))
 }
 
-fn readiness(world: &World, node: &Node) -> Option<Finding> {
+fn readiness(cluster: &Cluster, node: &Node) -> Option<Finding> {
     let finding = |text: &str| Finding::error("node-not-ready", text).on(&node.name);
     match &node.object {
-        _ if node.standing == Standing::Blank => {
+        _ if node.state == NodeState::Blank => {
             Some(finding("it has not joined the cluster").softened().with_fix("Run `keelson apply`."))
         }
         _ if !node.facts().runs("kubelet.service") => Some(finding("its kubelet is not running")),
-        None => world.api.as_ref().map(|_| finding("there is no Node of this name")),
+        None => cluster.api.as_ref().map(|_| finding("there is no Node of this name")),
         Some(object) if object.ready => None,
-        Some(object) if world.cni() == Cni::None && !object.lost => Some(finding(&object.complaint).softened()),
-        Some(object) => Some(finding(&object.complaint)),
+        Some(object) if cluster.cni() == Cni::None && !object.lost => Some(finding(&object.message).softened()),
+        Some(object) => Some(finding(&object.message)),
     }
 }
 
-fn versions(world: &World) -> Vec<Finding> {
-    let Some(server) = world.running_version() else { return Vec::new() };
-    let nodes = world.api.iter().flat_map(|api| api.nodes.values());
+fn versions(cluster: &Cluster) -> Vec<Finding> {
+    let Some(server) = cluster.running_version() else { return Vec::new() };
+    let nodes = cluster.api.iter().flat_map(|api| api.nodes.values());
     let kubelets = nodes.filter_map(|node| {
-        let ahead = |kubelet: &&semver::Version| world.inventory.kubernetes.as_ref().is_some_and(|it| *kubelet > it);
+        let ahead = |kubelet: &&semver::Version| cluster.inventory.kubernetes.as_ref().is_some_and(|it| *kubelet > it);
         let kubelet = node.kubelet.as_ref().filter(|kubelet| kubelet.minor != server.minor || ahead(kubelet))?;
         let mut finding = Finding::error(SKEW, format!("the kubelet is {kubelet}, and the oldest API server is {server}"));
         if ahead(&kubelet) {
@@ -165,13 +168,13 @@ fn versions(world: &World) -> Vec<Finding> {
                 "`keelson apply` never lowers a version. Set `kubernetes: {kubelet}` and apply, or put the older kubelet back."
             ));
         }
-        Some(if world.supports_kubelet(kubelet) { finding.softened() } else { finding }.on(&node.name))
+        Some(if cluster.supports_kubelet(kubelet) { finding.softened() } else { finding }.on(&node.name))
     });
-    world.version_conflict().map(|error| Finding::from_error(&error, SKEW)).into_iter().chain(kubelets).collect()
+    cluster.version_conflict().map(|error| Finding::from_error(&error, SKEW)).into_iter().chain(kubelets).collect()
 }
 
-fn settings(world: &World) -> Vec<Finding> {
-    let cluster = &world.current.cluster;
+fn settings(cluster: &Cluster) -> Vec<Finding> {
+    let cluster = &cluster.current.cluster;
     let bound = !cluster.is_null() && cluster["controlPlaneEndpoint"].as_str().is_none_or(str::is_empty);
     let bound = bound
         .then(|| Finding::error("no-control-plane-endpoint", "its ClusterConfiguration has no controlPlaneEndpoint"));
@@ -204,9 +207,9 @@ async fn logged(scope: Scope<'_>, found: &[Finding]) -> Vec<Finding> {
 }
 
 /// The certificate that an API server really serves, which is not the file's until it has restarted.
-async fn serving(world: &World, node: &Node) -> Option<Finding> {
-    let name = &world.inventory.endpoint.host;
-    let finding = match endpoint::served(node, &node.address().ok()?.to_string(), world.port()).await {
+async fn serving(cluster: &Cluster, node: &Node) -> Option<Finding> {
+    let name = &cluster.inventory.endpoint.host;
+    let finding = match tls::served(&node.ssh, &node.address().ok()?.to_string(), cluster.port()).await {
         Ok(served)
             if !served.names.iter().any(|it| {
                 it == name || it.strip_prefix("*.") == name.split_once('.').map(|it| it.1) && it.starts_with('*')
@@ -224,7 +227,7 @@ async fn serving(world: &World, node: &Node) -> Option<Finding> {
 }
 
 async fn joining(scope: Scope<'_>) -> Result<Vec<Finding>> {
-    let (world, api) = (scope.world, scope.world.api().await?);
+    let (cluster, api) = (scope.cluster, scope.cluster.api().await?);
     let mut missing = Vec::new();
     for path in JOIN_OBJECTS {
         if api.get(path).await?.is_none() {
@@ -239,9 +242,9 @@ async fn joining(scope: Scope<'_>) -> Result<Vec<Finding>> {
 
     // Nothing secret is sent, and only the status is read.
     let nobody = https::builder().dangerous().with_custom_certificate_verifier(Arc::new(Anyone)).with_no_client_auth();
-    let server = Https::new(&node.ssh, node.address()?, world.port(), "kubernetes", &Identity(Arc::new(nobody)));
+    let server = Https::new(&node.ssh, node.address()?, cluster.port(), "kubernetes", &Identity(Arc::new(nobody)));
     let answer = server.request(Method::GET, "/api/v1/namespaces/kube-public/configmaps/cluster-info", None).await?;
-    let text = format!("an anonymous request for cluster-info gets: {}", answer.complaint());
+    let text = format!("an anonymous request for cluster-info gets: {}", answer.message());
     let anonymous = match answer.status {
         StatusCode::OK => None,
         StatusCode::UNAUTHORIZED => Some(Finding::warning("anonymous-auth-disabled", text)),

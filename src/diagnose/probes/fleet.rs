@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Scope;
 use super::survey::Surveys;
-use crate::cluster::node::Node;
 use crate::diagnose::finding::{Finding, some_of};
+use crate::model::node::Node;
 
 /// etcd complains from one second on. A join token lives for minutes, and kubeadm backdates certificates by five.
 const NOTABLE_SKEW: f64 = 2.0;

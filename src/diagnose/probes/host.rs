@@ -2,11 +2,10 @@
 
 use super::Subject;
 use super::paths::{ETCD_PORTS, KUBELET_PORT};
-use crate::cluster::node::Course;
-use crate::cluster::observe::etcd_data_dir;
-use crate::cluster::world::Phase;
 use crate::diagnose::finding::Finding;
 use crate::inventory::Cni;
+use crate::model::cluster::ClusterState;
+use crate::model::node::NodeAction;
 use crate::versions;
 
 const ARCHITECTURES: [&str; 4] = ["x86_64", "aarch64", "ppc64le", "s390x"];
@@ -42,8 +41,8 @@ fn unread(it: Subject) -> Vec<Finding> {
 
 /// The inventory tells kubeadm to let this preflight check fail.
 fn is_excused(it: Subject, check: &str) -> bool {
-    let kubeadm = &it.world.inventory.kubeadm;
-    let config = if it.node.course == Course::Init { &kubeadm.init } else { &kubeadm.join };
+    let kubeadm = &it.cluster.inventory.kubeadm;
+    let config = if it.node.action == NodeAction::Init { &kubeadm.init } else { &kubeadm.join };
     let excused = config["nodeRegistration"]["ignorePreflightErrors"].as_array().into_iter().flatten();
     excused.filter_map(|name| name.as_str()).any(|name| name == "all" || name.to_lowercase().starts_with(check))
 }
@@ -101,13 +100,14 @@ fn space(it: Subject) -> Vec<Finding> {
 fn swap(it: Subject) -> Option<Finding> {
     let areas: Vec<&str> =
         it.survey.sections.lines("swaps").skip(1).filter_map(|line| line.split_whitespace().next()).collect();
-    (!areas.is_empty() && it.world.current.kubelet["failSwapOn"] != false)
+    (!areas.is_empty() && it.cluster.current.kubelet["failSwapOn"] != false)
         .then(|| Finding::error("swap-enabled", format!("swap is on: {}", areas.join(", "))))
 }
 
 fn cgroups(it: Subject) -> Option<Finding> {
-    let version = it.world.inventory.kubernetes.as_ref()?;
-    let refused = !versions::minor_of(version)?.accepts_cgroup_v1 && it.world.desired.kubelet["failCgroupV1"] != false;
+    let version = it.cluster.inventory.kubernetes.as_ref()?;
+    let refused =
+        !versions::minor_of(version)?.accepts_cgroup_v1 && it.cluster.desired.kubelet["failCgroupV1"] != false;
     (refused && it.survey.value("cgroups")? != "cgroup2fs")
         .then(|| Finding::error("cgroup-v1-unsupported", format!("/sys/fs/cgroup is v1, and Kubernetes is {version}")))
 }
@@ -118,7 +118,7 @@ fn kernel(it: Subject) -> Vec<Finding> {
         true => (!is_on("ipv4-forwarding")).then_some("net.ipv4.ip_forward is not 1"),
         false => (!is_on("ipv6-forwarding")).then_some("net.ipv6.conf.default.forwarding is not 1"),
     });
-    let bridged = matches!(it.world.cni(), Cni::Bridge | Cni::Flannel) && !is_on("bridge-filter");
+    let bridged = matches!(it.cluster.cni(), Cni::Bridge | Cni::Flannel) && !is_on("bridge-filter");
     let filter = bridged.then(|| Finding::warning("kernel-net-prereqs", "net.bridge.bridge-nf-call-iptables is not 1"));
     forwarding.map(|text| Finding::error("kernel-net-prereqs", text)).into_iter().chain(filter).collect()
 }
@@ -138,7 +138,7 @@ fn fapolicyd(it: Subject) -> Option<Finding> {
 fn resolver(it: Subject) -> Option<Finding> {
     let looping = it.survey.resolvers().find(|address| address.is_loopback())?;
     let file = it.survey.value("resolv-conf")?;
-    (it.world.current.cluster["dns"]["disabled"] != true)
+    (it.cluster.current.cluster["dns"]["disabled"] != true)
         .then(|| Finding::error("coredns-loop", format!("pods would inherit the name server {looping} from {file}")))
 }
 
@@ -159,14 +159,14 @@ fn disk(it: Subject) -> Option<Finding> {
 }
 
 fn kube_vip(it: Subject) -> Option<Finding> {
-    let paths = it.survey.value("kube-vip").filter(|_| it.node.course == Course::Init)?;
+    let paths = it.survey.value("kube-vip").filter(|_| it.node.action == NodeAction::Init)?;
     paths
         .contains("/admin.conf")
         .then(|| Finding::error("kube-vip-super-admin", "its kube-vip manifest mounts admin.conf"))
 }
 
 fn ports(it: Subject) -> Vec<Finding> {
-    let api = it.world.port();
+    let api = it.cluster.port();
     let mut needed = vec![KUBELET_PORT];
     if it.node.is_control_plane() {
         needed.extend([api].into_iter().chain(ETCD_PORTS).chain(COMPONENT_PORTS.map(|(_, port)| port)));
@@ -190,7 +190,7 @@ fn leftovers(it: Subject) -> Vec<Finding> {
         (it.blank && !names.is_empty()).then(|| names.join(", "))
     };
     let data = listed("etcd-files", |_| true).map(|names| {
-        let folder = etcd_data_dir(&it.world.desired);
+        let folder = it.cluster.desired.etcd_data_dir();
         let finding = Finding::error("leftover-state", format!("{folder} must be empty, and holds {names}"));
         preflight(
             it,
@@ -198,7 +198,7 @@ fn leftovers(it: Subject) -> Vec<Finding> {
             finding.with_fix(format!("Once sure that nothing in it is needed, empty {folder}.")),
         )
     });
-    let first_network = it.world.phase == Phase::Fresh && it.world.cni() != Cni::None;
+    let first_network = it.cluster.state == ClusterState::Absent && it.cluster.cni() != Cni::None;
     let networks = listed("cni-files", |name| !name.contains("keelson")).filter(|_| first_network).map(|names| {
         Finding::warning("leftover-state", format!("another pod network is configured: {names}"))
             .with_fix("Remove those files: the runtime uses whichever sorts first.")

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::ranges::{links, overlap, shared_subnet};
 use super::{Report, observed};
-use crate::cluster::node::Node;
-use crate::cluster::world::World;
 use crate::diagnose::finding::Finding;
+use crate::encoding;
 use crate::error::{Error, Result};
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
 
 const LARGEST: u64 = 4 << 20;
 const MACHINES: &str = "networking.machineNetwork";
@@ -44,8 +45,9 @@ impl std::fmt::Display for Declared {
 impl Networks {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let mut text = String::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST).read_to_string(&mut text));
-        let networks = read.map_err(Error::usage).and_then(|_| Self::parse(text.trim_start_matches('\u{feff}')));
+        let read =
+            std::fs::File::open(path).and_then(|file| encoding::decoded(file).take(LARGEST).read_to_string(&mut text));
+        let networks = read.map_err(Error::usage).and_then(|_| Self::parse(&text));
         networks.map_err(|error| match error.within(format_args!("cannot read {}", path.display())) {
             error if error.fix.is_some() => error,
             error => error.with_fix("give a copy of install-config.yaml from before the installer consumed it"),
@@ -92,8 +94,8 @@ impl Networks {
         })
     }
 
-    pub(crate) fn judge(&self, world: &World, ignored: &[String]) -> Report {
-        let nodes: Vec<&Node> = world.nodes.iter().filter(|node| !node.absent && node.config.is_some()).collect();
+    pub(crate) fn judge(&self, cluster: &Cluster, ignored: &[String]) -> Report {
+        let nodes: Vec<&Node> = cluster.nodes.iter().filter(|node| !node.absent && node.config.is_some()).collect();
         let hosts: Vec<_> = nodes.iter().filter_map(|node| node.seen.as_ref()).collect();
         let fix = match shared_subnet(&hosts, self.machines.ranges[0].addr().is_ipv4()) {
             Some(subnet) => format!("The hosts share {subnet}. Put that in `{MACHINES}`."),

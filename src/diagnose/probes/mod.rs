@@ -3,7 +3,7 @@
 
 mod balancer;
 mod cluster;
-mod cri;
+
 mod fixes;
 mod fleet;
 mod host;
@@ -23,13 +23,14 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::{BoxFuture, join_all};
 
-use self::responder::Responders;
+use self::responder::ProbeListeners;
 use self::survey::{Survey, Surveys};
 use super::finding::{self, Finding};
-use crate::cluster::node::{Course, Node, Role, Standing};
-use crate::cluster::world::{Phase, World};
 use crate::engine::StepContext;
 use crate::error::{Error, Result};
+use crate::model::cluster::{Cluster, ClusterState};
+use crate::model::node::{Node, NodeAction, NodeState, Role};
+use crate::observe::Live;
 
 /// Bounds the hosts, or the connections, that are probed at one time.
 pub(super) const AT_ONCE: usize = 256;
@@ -47,7 +48,7 @@ pub(crate) enum Mode {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
-    pub(crate) world: &'a World,
+    pub(crate) cluster: &'a Live,
     pub(crate) mode: Mode,
     /// How long a balancer gets to notice the responders.
     pub(crate) patience: Duration,
@@ -56,21 +57,21 @@ pub(crate) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(crate) fn new(world: &'a World, mode: Mode) -> Self {
-        Self { world, mode, patience: APPLY_PATIENCE, busy: false }
+    pub(crate) fn new(cluster: &'a Live, mode: Mode) -> Self {
+        Self { cluster, mode, patience: APPLY_PATIENCE, busy: false }
     }
 
     /// The cluster's nodes that answered.
     fn nodes(self) -> impl Iterator<Item = &'a Node> + Clone {
-        self.world.nodes.iter().filter(|node| node.seen.is_some() && !node.absent && node.role != Role::Balancer)
+        self.cluster.nodes.iter().filter(|node| node.seen.is_some() && !node.absent && node.role != Role::Balancer)
     }
 
-    /// It has yet to enter the cluster. `check` cannot go by its course, which a refusal leaves unset.
+    /// It has yet to enter the cluster. `check` cannot go by its action, which a refusal leaves unset.
     fn is_new(self, node: &Node) -> bool {
-        let outside = node.is_usable() && node.standing != Standing::Member && node.course != Course::Finish;
+        let outside = node.is_usable() && node.state != NodeState::Member && node.action != NodeAction::Repair;
         match self.mode {
             Mode::Apply => node.is_entering(),
-            Mode::Check => outside && self.world.phase != Phase::Dark,
+            Mode::Check => outside && self.cluster.state != ClusterState::Down,
             Mode::Doctor => false,
         }
     }
@@ -87,9 +88,9 @@ impl<'a> Scope<'a> {
 
     /// Neither a host nor the endpoint shows a cluster, so no client can be waiting behind the balancer.
     fn is_untouched(self) -> bool {
-        let world = self.world;
-        world.phase == Phase::Fresh
-            && world.ambiguity.is_none()
+        let cluster = self.cluster;
+        cluster.state == ClusterState::Absent
+            && cluster.conflict.is_none()
             && !self.nodes().any(|node| node.facts().has_cluster_state())
     }
 }
@@ -97,7 +98,7 @@ impl<'a> Scope<'a> {
 /// One host, as the judges of hosts see it.
 #[derive(Clone, Copy)]
 struct Subject<'a> {
-    world: &'a World,
+    cluster: &'a Cluster,
     node: &'a Node,
     survey: &'a Survey,
     new: bool,
@@ -142,7 +143,7 @@ pub(crate) fn examine<'a>(
         found.extend(failures);
         for (node, survey) in scope.nodes().filter_map(|node| Some((node, surveys.get(&node.name)?))) {
             let subject =
-                Subject { world: scope.world, node, survey, new: scope.is_new(node), blank: scope.is_blank(node) };
+                Subject { cluster: scope.cluster, node, survey, new: scope.is_new(node), blank: scope.is_blank(node) };
             found.extend(subject.judge().filter(|_| scope.covers(node)));
         }
         found.extend(fleet::judge(scope, &surveys));
@@ -164,15 +165,15 @@ pub(crate) fn examine<'a>(
 
 /// The probes that need responders. The balancer's health checks get their time while the ports are dialled.
 async fn network(scope: Scope<'_>, surveys: &Surveys, step: &StepContext) -> Vec<Finding> {
-    let (trial, mut found) = balancer::Trial::plan(scope, surveys);
+    let (trial, mut found) = balancer::LbTest::plan(scope, surveys);
     // Before a responder exists, whatever answers at the endpoint is the balancer itself.
     found.extend(balancer::glance(scope).await);
     step.waiting("the ports between the hosts");
-    let (mut responders, failures) = Responders::start(scope, surveys, trial.as_ref()).await;
+    let (mut responders, failures) = ProbeListeners::start(scope, surveys, trial.as_ref()).await;
     found.extend(failures);
     found.extend(paths::examine(scope, surveys, &responders, None).await);
     if let Some(trial) = trial {
-        step.waiting(format!("{} to send traffic to the responders", scope.world.inventory.endpoint));
+        step.waiting(format!("{} to send traffic to the responders", scope.cluster.inventory.endpoint));
         found.extend(trial.run(scope, &mut responders).await);
     }
     found.extend(responders.stop(|_| true).await);
@@ -181,11 +182,11 @@ async fn network(scope: Scope<'_>, surveys: &Surveys, step: &StepContext) -> Vec
 }
 
 /// What `apply` runs under the lock, once its plan is confirmed. Returns the warnings; an error is a refusal.
-pub(crate) async fn before_apply(world: &World, ignored: &[String], step: &StepContext) -> Result<Vec<String>> {
-    if world.phase == Phase::Dark || !world.any_entering() {
+pub(crate) async fn before_apply(cluster: &Live, ignored: &[String], step: &StepContext) -> Result<Vec<String>> {
+    if cluster.state == ClusterState::Down || !cluster.any_entering() {
         return Ok(Vec::new());
     }
-    verdict(&examine(Scope::new(world, Mode::Apply), None, ignored, step).await.findings, fixes::is_recovery(world))
+    verdict(&examine(Scope::new(cluster, Mode::Apply), None, ignored, step).await.findings, fixes::is_recovery(cluster))
 }
 
 fn verdict(findings: &[Finding], recovery: bool) -> Result<Vec<String>> {
@@ -200,25 +201,25 @@ fn verdict(findings: &[Finding], recovery: bool) -> Result<Vec<String>> {
 }
 
 /// The probes that can run beside other steps: they open no port.
-pub(super) fn after_failure<'a>(world: &'a World, node: &'a Node) -> BoxFuture<'a, Vec<Finding>> {
+pub(super) fn after_failure<'a>(cluster: &'a Live, node: &'a Node) -> BoxFuture<'a, Vec<Finding>> {
     Box::pin(async move {
         if node.role == Role::Balancer || node.absent {
             return Vec::new();
         }
-        let scope = Scope::new(world, Mode::Doctor);
+        let scope = Scope::new(cluster, Mode::Doctor);
         let on_hosts = async {
             let wanted = scope.nodes().filter(|other| other.name == node.name || other.is_control_plane());
             let (surveys, failures) = survey::gather(scope, wanted.collect()).await;
             let subject =
-                surveys.get(&node.name).map(|survey| Subject { world, node, survey, new: false, blank: false });
-            let mut found = paths::examine(scope, &surveys, &Responders::default(), Some(node)).await;
+                surveys.get(&node.name).map(|survey| Subject { cluster, node, survey, new: false, blank: false });
+            let mut found = paths::examine(scope, &surveys, &ProbeListeners::default(), Some(node)).await;
             found.extend(subject.into_iter().flat_map(Subject::judge).chain(fleet::judge(scope, &surveys)));
             found.extend(failures.into_iter().map(Finding::softened));
             found
         };
         let etcd = async {
-            let membership = if node.is_control_plane() { world.survivor(None).await.ok() } else { None };
-            let mut found = membership.map(|(_, membership)| cluster::etcd(world, &membership)).unwrap_or_default();
+            let membership = if node.is_control_plane() { cluster.survivor(None).await.ok() } else { None };
+            let mut found = membership.map(|(_, membership)| cluster::etcd(cluster, &membership)).unwrap_or_default();
             // Another node may be in the middle of its join.
             found.retain(|it| it.hosts.iter().all(|host| *host == node.name) || it.id == "etcd-stale-member");
             found

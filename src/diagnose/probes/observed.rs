@@ -2,45 +2,48 @@
 
 use super::{Mode, Scope, ranges};
 use crate::balancer::Health;
-use crate::cluster::node::{Node, Standing};
-use crate::cluster::pool::Pool;
-use crate::cluster::world::World;
 use crate::diagnose::finding::Finding;
 use crate::error::Symptom;
 use crate::inventory::Hairpin;
+use crate::model::cluster::Cluster;
+use crate::model::node::{Node, NodeState};
+use crate::model::pool::Pool;
 
 pub(super) fn judge(scope: Scope) -> Vec<Finding> {
     let mut found = hairpins(scope);
     // `apply` has refused or noted the rest by now.
     if scope.mode != Mode::Apply {
-        found.splice(..0, hosts(scope.world));
-        found.extend(scope.world.pools.iter().flat_map(|pool| balancer(scope, pool)));
+        found.splice(..0, hosts(scope.cluster));
+        found.extend(scope.cluster.pools.iter().flat_map(|pool| balancer(scope, pool)));
     }
     found
 }
 
 /// Why a host could not be asked.
 pub(super) fn access(node: &Node) -> Option<Finding> {
-    let error = node.trouble.as_ref().filter(|_| node.seen.is_none())?;
+    let error = node.error.as_ref().filter(|_| node.seen.is_none())?;
     let id = if error.shows(Symptom::NoSudo) { "no-privilege" } else { "host-unreachable" };
     Some(Finding::from_error(error, id).on(&node.name))
 }
 
-fn hosts(world: &World) -> Vec<Finding> {
-    let present = || world.nodes.iter().filter(|node| !node.absent);
+fn hosts(cluster: &Cluster) -> Vec<Finding> {
+    let present = || cluster.nodes.iter().filter(|node| !node.absent);
     let mut found: Vec<Finding> = present().filter_map(access).collect();
     let mut subnet = None;
     for node in present().filter(|node| node.seen.is_some()) {
-        if let Standing::Foreign(error) = &node.standing {
+        if let NodeState::Foreign(error) = &node.state {
             found.push(Finding::from_error(error, "apply-refused").on(&node.name));
         }
-        let Some(error) = &node.trouble else { continue };
+        let Some(error) = &node.error else { continue };
         let mut finding = Finding::from_error(error, "wrong-advertise-address").on(&node.name);
         finding.evidence = finding.evidence.replacen('\n', "; it has ", 1);
         let shared = || {
             let hosts: Vec<_> =
                 present().filter(|node| node.config.is_some()).filter_map(|it| it.seen.as_ref()).collect();
-            ranges::shared_subnet(&hosts, world.inventory.network.services.first().is_none_or(|it| it.addr().is_ipv4()))
+            ranges::shared_subnet(
+                &hosts,
+                cluster.inventory.network.services.first().is_none_or(|it| it.addr().is_ipv4()),
+            )
         };
         let is_given = node.config.as_ref().is_some_and(|config| config.address.is_some());
         found.push(match subnet.get_or_insert_with(shared).filter(|_| !is_given) {
@@ -53,7 +56,7 @@ fn hosts(world: &World) -> Vec<Finding> {
 
 fn balancer(scope: Scope, pool: &Pool) -> Vec<Finding> {
     let label = &pool.label;
-    if let Some(error) = &pool.trouble {
+    if let Some(error) = &pool.error {
         return vec![Finding::from_error(error, "lb-access")];
     }
     let mut found: Vec<Finding> =
@@ -62,11 +65,11 @@ fn balancer(scope: Scope, pool: &Pool) -> Vec<Finding> {
     if pool.members.is_none() || (pool.builtin.is_some() && scope.is_untouched()) {
         return found;
     }
-    let due = |node: &&Node| node.is_control_plane() && (scope.is_new(node) || node.standing == Standing::Member);
+    let due = |node: &&Node| node.is_control_plane() && (scope.is_new(node) || node.state == NodeState::Member);
     for node in scope.nodes().filter(due) {
         let name = &node.name;
         let finding = match pool.member(name) {
-            None if node.owes(crate::cluster::records::Owed::Hold) => {
+            None if node.is_pending(crate::host::records::Pending::ManualDrain) => {
                 Finding::warning("lb-member-drained", format!("{name} was taken out of {label}"))
             }
             None => Finding::error("lb-member-missing", format!("{name} is not a member of {label}")),
@@ -84,12 +87,13 @@ fn balancer(scope: Scope, pool: &Pool) -> Vec<Finding> {
             found.push(finding.on(name));
         }
     }
-    let strangers = pool.strangers().map(|it| Finding::warning("lb-member-unknown", format!("{label} has {}", it.id)));
-    found.into_iter().chain(strangers).collect()
+    let unknown_members =
+        pool.unknown_members().map(|it| Finding::warning("lb-member-unknown", format!("{label} has {}", it.id)));
+    found.into_iter().chain(unknown_members).collect()
 }
 
 fn hairpins(scope: Scope) -> Vec<Finding> {
-    let (world, endpoint) = (scope.world, &scope.world.inventory.endpoint.host);
+    let (cluster, endpoint) = (scope.cluster, &scope.cluster.inventory.endpoint.host);
     let routed = scope.nodes().filter(|node| scope.covers(node) && node.facts().swallows(endpoint)).map(|node| {
         let finding =
             Finding::error("lb-hairpin", format!("a local route keeps its traffic for {endpoint} on the host"));
@@ -99,8 +103,9 @@ fn hairpins(scope: Scope) -> Vec<Finding> {
         }
     });
     let mut found: Vec<Finding> = routed.collect();
-    let known = world.pools.iter().find(|pool| pool.hairpin() != Hairpin::None);
-    if let Some(pool) = known.filter(|_| found.is_empty() && scope.mode != Mode::Apply && !world.redirects_to_self()) {
+    let known = cluster.pools.iter().find(|pool| pool.hairpin() != Hairpin::None);
+    if let Some(pool) = known.filter(|_| found.is_empty() && scope.mode != Mode::Apply && !cluster.redirects_to_self())
+    {
         found.push(match pool.hairpin() {
             Hairpin::Drop => dropping(format!("{} loses a connection that it sends back to its sender", pool.label)),
             _ => handled(Finding::error("lb-hairpin", format!("a member of {} reaches only itself", pool.label))),

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::responder::Responders;
+use super::responder::ProbeListeners;
 use super::survey::Surveys;
 use super::{Scope, bounded};
-use crate::cluster::node::Node;
 use crate::diagnose::finding::{Finding, some_of};
 use crate::error::Symptom;
+use crate::model::node::Node;
 use crate::ssh::Stream;
 
 pub(super) const KUBELET_PORT: u16 = 10250;
@@ -25,7 +25,7 @@ const ECHO_DEADLINE: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Behind {
     Echo,
-    Responder,
+    ProbeListener,
     /// A program that was listening when the host was surveyed.
     Service,
     Nothing,
@@ -52,7 +52,7 @@ pub(super) enum Outcome {
 pub(super) async fn examine<'a>(
     scope: Scope<'a>,
     surveys: &Surveys,
-    responders: &Responders,
+    responders: &ProbeListeners,
     only: Option<&Node>,
 ) -> Vec<Finding> {
     let paths = plan(scope, surveys, responders, only);
@@ -63,11 +63,11 @@ pub(super) async fn examine<'a>(
 pub(super) fn plan<'a>(
     scope: Scope<'a>,
     surveys: &Surveys,
-    responders: &Responders,
+    responders: &ProbeListeners,
     only: Option<&Node>,
 ) -> Vec<Path<'a>> {
-    let nodes = scope.nodes().filter(|node| node.is_usable() && node.trouble.is_none());
-    let api = scope.world.port();
+    let nodes = scope.nodes().filter(|node| node.is_usable() && node.error.is_none());
+    let api = scope.cluster.port();
     let mut ends: Vec<(&Node, &Node, u16)> = Vec::new();
     for server in nodes.clone().filter(|node| node.is_control_plane()) {
         for other in nodes.clone().filter(|it| it.name != server.name && (scope.covers(it) || scope.covers(server))) {
@@ -84,7 +84,7 @@ pub(super) fn plan<'a>(
             surveys.get(&to.name).is_some_and(|it| it.listeners().any(|it| it.port == port && reachable(it.address)));
         match responder {
             Some(it) if it.echoes.contains(&port) && port == KUBELET_PORT => Behind::Echo,
-            Some(it) if it.echoes.contains(&port) || it.greets == Some(Ok(port)) => Behind::Responder,
+            Some(it) if it.echoes.contains(&port) || it.greets == Some(Ok(port)) => Behind::ProbeListener,
             _ if listens => Behind::Service,
             _ => Behind::Nothing,
         }
@@ -141,7 +141,7 @@ pub(super) fn judge<'a>(scope: Scope, dials: impl Iterator<Item = (&'a Path<'a>,
     let findings = sources.into_iter().map(|((id, to, port, what), from)| {
         let finding = Finding::error(id, format!("{to} port {port}, from {}: {what}", some_of(&from))).on(to);
         // A worker that is in the cluster already is no reason to keep another node out.
-        let bystander = scope.world.node(to).is_some_and(|node| !scope.covers(node) && !node.is_control_plane());
+        let bystander = scope.cluster.node(to).is_some_and(|node| !scope.covers(node) && !node.is_control_plane());
         if bystander || id == "probe-not-run" { finding.softened() } else { finding }
     });
     findings.collect()

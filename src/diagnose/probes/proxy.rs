@@ -8,12 +8,12 @@ use super::Subject;
 use crate::diagnose::finding::Finding;
 
 pub(super) fn judge(it: Subject) -> Vec<Finding> {
-    let (world, endpoint) = (it.world, &it.world.inventory.endpoint);
-    let servers = world.control_plane().filter(|node| !node.absent).filter_map(|node| node.addresses.first());
+    let (cluster, endpoint) = (it.cluster, &it.cluster.inventory.endpoint);
+    let servers = cluster.control_plane().filter(|node| !node.absent).filter_map(|node| node.addresses.first());
     let mut api: Vec<(String, u16)> = vec![(endpoint.host.clone(), endpoint.port)];
-    api.extend(servers.map(|address| (address.to_string(), world.port())));
+    api.extend(servers.map(|address| (address.to_string(), cluster.port())));
     let service =
-        world.inventory.network.services.iter().filter_map(|range| range.hosts().find(|it| *it != range.network()));
+        cluster.inventory.network.services.iter().filter_map(|range| range.hosts().find(|it| *it != range.network()));
     let service: Vec<(String, u16)> = service.map(|address| (address.to_string(), 443)).collect();
 
     let sources = it.survey.sections.below("proxies ").filter_map(|(source, variables)| {

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::Subject;
-use crate::cluster::host::HostFacts;
 use crate::diagnose::finding::Finding;
+use crate::host::facts::HostFacts;
 
 /// A pod network or kube-proxy makes these, so they belong in the cluster's ranges.
 const CLUSTER_LINKS: [&str; 10] =
@@ -26,7 +26,7 @@ pub(super) fn links(facts: &HostFacts) -> impl Iterator<Item = &(String, IpNet)>
 }
 
 pub(super) fn judge(it: Subject) -> Vec<Finding> {
-    let (network, facts) = (&it.world.inventory.network, it.node.facts());
+    let (network, facts) = (&it.cluster.inventory.network, it.node.facts());
     let mut used: Vec<(IpNet, String)> = links(facts).map(|(name, net)| (*net, format!("{net} on {name}"))).collect();
     used.extend(
         it.survey
@@ -34,7 +34,7 @@ pub(super) fn judge(it: Subject) -> Vec<Finding> {
             .filter(|_| it.blank)
             .map(|address| (address.into(), format!("the name server {address}"))),
     );
-    let endpoint = facts.resolve(&it.world.inventory.endpoint.host);
+    let endpoint = facts.resolve(&it.cluster.inventory.endpoint.host);
     used.extend(endpoint.into_iter().map(|address| (address.into(), format!("the endpoint's address {address}"))));
     // On a node, routes into the pod range are the pod network's own.
     let lines = it.survey.sections.lines("routes").chain(it.survey.sections.lines("routes6"));

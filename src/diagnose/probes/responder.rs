@@ -8,25 +8,25 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::balancer::{Greeter, Trial};
+use super::balancer::{LbTest, ProbeServer};
 use super::paths::{ETCD_PORTS, KUBELET_PORT};
 use super::survey::Surveys;
 use super::{Mode, Scope, bounded};
-use crate::cluster::node::{Course, Node};
-use crate::cluster::pool::Pool;
 use crate::diagnose::finding::Finding;
 use crate::error::{Error, Result};
+use crate::model::node::{Node, NodeAction};
+use crate::model::pool::Pool;
 use crate::ssh::{Command, Process};
 
-const SCRIPT: &str = include_str!("../../../templates/probes/respond.sh");
+const SCRIPT: &str = include_str!("../../../remote/probes/respond.sh");
 const BEAT: Duration = Duration::from_secs(2);
 /// Shorter than the lease of the cluster's lock, so the ports are free before another run can begin.
 const SILENCE: Duration = Duration::from_secs(15);
 
-pub(super) struct Responder {
+pub(super) struct ProbeListener {
     /// The ports that send back what they get.
     pub(super) echoes: Vec<u16>,
-    /// The port whose connections reach a [`Greeter`], or why that could not be arranged.
+    /// The port whose connections reach a [`ProbeServer`], or why that could not be arranged.
     pub(super) greets: Option<Result<u16>>,
     pub(super) since: Instant,
     stop: CancellationToken,
@@ -36,28 +36,28 @@ pub(super) struct Responder {
 
 /// By node.
 #[derive(Default)]
-pub(super) struct Responders(BTreeMap<String, Responder>);
+pub(super) struct ProbeListeners(BTreeMap<String, ProbeListener>);
 
 /// A listener on the API server's port makes a balancer call the node healthy, so it must be harmless if one does.
 pub(super) fn may_pass_for_an_api_server(scope: Scope, node: &Node) -> bool {
-    let pools = &scope.world.pools;
+    let pools = &scope.cluster.pools;
     if scope.is_untouched() {
         // `apply` drains the joiners before init, where it can.
-        scope.mode == Mode::Check || node.course == Course::Init || pools.iter().all(Pool::is_managed)
+        scope.mode == Mode::Check || node.action == NodeAction::Init || pools.iter().all(Pool::is_managed)
     } else {
         !pools.is_empty() && pools.iter().all(|pool| pool.enables(&node.name) == Some(false))
     }
 }
 
-impl Responders {
+impl ProbeListeners {
     /// On the free ports of every blank host. Also returns a finding for each that could not be started.
     pub(super) async fn start<'a>(
         scope: Scope<'a>,
         surveys: &Surveys,
-        trial: Option<&'a Trial>,
+        trial: Option<&'a LbTest>,
     ) -> (Self, Vec<Finding>) {
-        let (api, mut work, mut names) = (scope.world.port(), Vec::new(), Vec::new());
-        for node in scope.nodes().filter(|node| scope.is_blank(node) && node.trouble.is_none()) {
+        let (api, mut work, mut names) = (scope.cluster.port(), Vec::new(), Vec::new());
+        for node in scope.nodes().filter(|node| scope.is_blank(node) && node.error.is_none()) {
             let Some(survey) = surveys.get(&node.name) else { continue };
             let greeter = trial.and_then(|trial| trial.greeter_for(node)).map(|greeter| (api, greeter));
             let mut ports = vec![KUBELET_PORT];
@@ -65,9 +65,9 @@ impl Responders {
                 ports.extend(ETCD_PORTS);
                 ports.extend((greeter.is_none() && may_pass_for_an_api_server(scope, node)).then_some(api));
             }
-            ports.retain(|port| !survey.holds(*port));
+            ports.retain(|port| !survey.listens_on(*port));
             names.push(&node.name);
-            work.push(Responder::start(node, ports, greeter).boxed());
+            work.push(ProbeListener::start(node, ports, greeter).boxed());
         }
         if scope.busy && !work.is_empty() {
             return (Self::default(), vec![Finding::not_run("the network", "another run holds the cluster's lock")]);
@@ -82,13 +82,13 @@ impl Responders {
         (responders, failures)
     }
 
-    pub(super) fn get(&self, node: &str) -> Option<&Responder> {
+    pub(super) fn get(&self, node: &str) -> Option<&ProbeListener> {
         self.0.get(node)
     }
 
     /// Returns once the chosen nodes' ports are free, with a finding for each of which that is not known.
     pub(super) async fn stop(&mut self, chosen: impl Fn(&str) -> bool) -> Vec<Finding> {
-        let stopping: Vec<(String, Responder)> = self.0.extract_if(.., |name, _| chosen(name)).collect();
+        let stopping: Vec<(String, ProbeListener)> = self.0.extract_if(.., |name, _| chosen(name)).collect();
         stopping.iter().for_each(|(_, responder)| responder.stop.cancel());
         let (deadline, mut failures) = (Instant::now() + SILENCE, Vec::new());
         for (name, responder) in stopping {
@@ -101,8 +101,8 @@ impl Responders {
     }
 }
 
-impl Responder {
-    async fn start(node: &Node, echoes: Vec<u16>, greeter: Option<(u16, &Greeter)>) -> Result<Self> {
+impl ProbeListener {
+    async fn start(node: &Node, echoes: Vec<u16>, greeter: Option<(u16, &ProbeServer)>) -> Result<Self> {
         let (mut greets, mut serving, mut forward) = (None, None, String::new());
         if let Some((port, greeter)) = greeter {
             greets = Some(node.ssh.listen().await.map(|listener| {

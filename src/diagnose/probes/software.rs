@@ -3,7 +3,7 @@
 use semver::Version;
 
 use super::Subject;
-use super::cri::{Runtime, Settings};
+use crate::clients::cri::{Runtime, Settings};
 use crate::diagnose::finding::Finding;
 use crate::inventory::Cni;
 
@@ -21,13 +21,13 @@ pub(super) fn judge(it: Subject) -> Vec<Finding> {
 
 fn programs(it: Subject) -> Vec<Finding> {
     let needed = ["kubeadm", "kubelet", "kubelet.service", "ip", "mount"].into_iter();
-    let needed = needed.chain((it.world.cni() == Cni::Bridge).then_some("cni-plugins"));
+    let needed = needed.chain((it.cluster.cni() == Cni::Bridge).then_some("cni-plugins"));
     let missing: Vec<&str> = needed.filter(|name| !it.survey.has(name)).collect();
     let missing =
         (!missing.is_empty()).then(|| Finding::error("missing-program", format!("not found: {}", missing.join(", "))));
 
     let skewed = ["kubeadm", "kubelet"].into_iter().filter(|name| it.survey.has(name)).filter_map(|name| {
-        let wanted = it.world.inventory.kubernetes.as_ref()?;
+        let wanted = it.cluster.inventory.kubernetes.as_ref()?;
         let said = it.survey.value(&format!("{name}-version")).or(it.node.facts().version_line(name));
         let Some(found) =
             said.and_then(|text| text.rsplit_once('v')).and_then(|(_, version)| version.parse::<Version>().ok())
@@ -52,7 +52,7 @@ fn driver(it: Subject, settings: &Settings) -> Option<Finding> {
         return Some(Finding::not_run("the cgroup driver", "containerd does not report its default runtime"));
     };
     let runtime = if systemd { "systemd" } else { "cgroupfs" };
-    let kubelet = it.world.current.kubelet["cgroupDriver"].as_str().unwrap_or("systemd");
+    let kubelet = it.cluster.current.kubelet["cgroupDriver"].as_str().unwrap_or("systemd");
     let text = format!("containerd {} runs with {runtime}, and the kubelet is set to {kubelet}", settings.version);
     (runtime != kubelet).then(|| Finding::error("cgroup-driver-mismatch", text))
 }
@@ -60,7 +60,7 @@ fn driver(it: Subject, settings: &Settings) -> Option<Finding> {
 /// Whether a registry is reachable shows only in a pull, so this is a warning.
 fn sandbox(it: Subject, settings: &Settings) -> Option<Finding> {
     let image = settings.missing_sandbox.as_ref()?;
-    let repository = it.world.current.cluster["imageRepository"].as_str().unwrap_or("registry.k8s.io");
+    let repository = it.cluster.current.cluster["imageRepository"].as_str().unwrap_or("registry.k8s.io");
     let text = format!("the sandbox image {image} is not on the host, and the other images come from {repository}");
     (!image.starts_with(&format!("{repository}/"))).then(|| Finding::warning("sandbox-image-mismatch", text))
 }

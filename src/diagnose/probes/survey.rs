@@ -7,18 +7,17 @@ use std::time::Duration;
 use futures::FutureExt;
 use jiff::Timestamp;
 
-use super::cri::{self, Runtime};
 use super::{Scope, bounded};
-use crate::cluster::host::Sections;
-use crate::cluster::kubeadm::kubelet_part;
-use crate::cluster::node::Node;
-use crate::cluster::observe::etcd_data_dir;
-use crate::cluster::world::World;
+use crate::clients::cri::{self, Runtime};
 use crate::diagnose::finding::Finding;
 use crate::error::{Error, Result};
+use crate::host::facts::Sections;
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+use crate::model::node_config::kubelet_part;
 use crate::ssh::Command;
 
-const SCRIPT: &str = include_str!("../../../templates/probes/survey.sh");
+const SCRIPT: &str = include_str!("../../../remote/probes/survey.sh");
 
 /// By node.
 pub(in crate::diagnose) type Surveys = BTreeMap<String, Survey>;
@@ -74,7 +73,7 @@ impl Survey {
         })
     }
 
-    pub(super) fn holds(&self, port: u16) -> bool {
+    pub(super) fn listens_on(&self, port: u16) -> bool {
         self.listeners().any(|listener| listener.port == port)
     }
 
@@ -86,7 +85,7 @@ impl Survey {
 
 /// The surveys, and a finding for each that failed.
 pub(super) async fn gather<'a>(scope: Scope<'a>, nodes: Vec<&'a Node>) -> (Surveys, Vec<Finding>) {
-    let work = nodes.iter().map(|node| survey(scope.world, node, scope.is_new(node), scope.covers(node)).boxed());
+    let work = nodes.iter().map(|node| survey(scope.cluster, node, scope.is_new(node), scope.covers(node)).boxed());
     let results = bounded(work.collect()).await;
     let (mut surveys, mut failures) = (Surveys::new(), Vec::new());
     for (node, result) in nodes.iter().zip(results) {
@@ -101,9 +100,9 @@ pub(super) async fn gather<'a>(scope: Scope<'a>, nodes: Vec<&'a Node>) -> (Surve
     (surveys, failures)
 }
 
-async fn survey(world: &World, node: &Node, new: bool, with_runtime: bool) -> Result<Survey> {
-    let etcd_data = if node.is_control_plane() { etcd_data_dir(&world.desired) } else { "" };
-    let resolv_conf = match world.current.kubelet["resolvConf"].as_str() {
+async fn survey(cluster: &Cluster, node: &Node, new: bool, with_runtime: bool) -> Result<Survey> {
+    let etcd_data = if node.is_control_plane() { cluster.desired.etcd_data_dir() } else { "" };
+    let resolv_conf = match cluster.current.kubelet["resolvConf"].as_str() {
         // The kubelet takes an empty name to mean that pods inherit nothing.
         Some("") => "/dev/null",
         file => file.unwrap_or_default(),
@@ -116,13 +115,13 @@ async fn survey(world: &World, node: &Node, new: bool, with_runtime: bool) -> Re
         let output = node.ssh.run(command.deadline(Duration::from_secs(60))).await?;
         Survey::parse(output.stdout, sent, now())
     };
-    let asking = async { if with_runtime { Some(runtime(world, node).await) } else { None } };
+    let asking = async { if with_runtime { Some(runtime(cluster, node).await) } else { None } };
     let (survey, runtime) = tokio::join!(reading, asking);
     Ok(Survey { runtime, ..survey? })
 }
 
-async fn runtime(world: &World, node: &Node) -> Runtime {
-    let settings = kubelet_part(world, node, &world.current, true);
+async fn runtime(cluster: &Cluster, node: &Node) -> Runtime {
+    let settings = kubelet_part(cluster, node, &cluster.current, true);
     if let Some(socket) = settings["criSocket"].as_str() {
         return cri::ask(&node.ssh, socket.trim_start_matches("unix://")).await;
     }

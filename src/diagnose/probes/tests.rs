@@ -3,16 +3,17 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::cri::{Runtime, Settings};
 use super::install_config::Networks;
 use super::*;
-use crate::cluster::etcd::{Member, Membership};
-use crate::cluster::host::HostFacts;
-use crate::cluster::objects::NodeObject;
-use crate::cluster::testing;
-use crate::cluster::world::{Intent, Site};
-use crate::sealed::Sealed;
+use crate::clients::cri::{Runtime, Settings};
+use crate::clients::etcd::{Member, Membership};
+use crate::clients::nodes::NodeObject;
+use crate::host::facts::HostFacts;
+use crate::model::operation::Flags;
+use crate::model::workspace::Workspace;
+use crate::shared::Shared;
 use crate::ssh::Dialer;
+use crate::testing::fake;
 
 const HEALTHY: [(&str, &str); 15] = [
     ("uname", "Linux cp1 6.1.0-18-amd64 x86_64"),
@@ -32,15 +33,15 @@ const HEALTHY: [(&str, &str); 15] = [
     ("disk", "20+0 records in\n20+0 records out\n46000 bytes (46 kB, 45 KiB) copied, 0.02 s, 2.3 MB/s"),
 ];
 
-fn blank_world(workers: usize) -> World {
-    let inventory = Sealed::new(testing::inventory(3, workers));
-    let dialer = Sealed::new(Dialer::new(Some("/dev/null".as_ref())).unwrap());
-    let site = Site { inventory, folder: "/".into(), state_dir: "/".into(), dialer };
-    let mut world = World::offline(&site, Intent::default()).unwrap();
-    for node in &mut world.nodes {
+fn blank_cluster(workers: usize) -> Live {
+    let inventory = Shared::new(fake::inventory(3, workers));
+    let dialer = Shared::new(Dialer::new(Some("/dev/null".as_ref())).unwrap());
+    let workspace = Workspace { inventory, folder: "/".into(), state_dir: "/".into(), dialer };
+    let mut cluster = Live::offline(&workspace, Flags::default()).unwrap();
+    for node in &mut cluster.nodes {
         node.seen = Some(facts(&format!("{}/24", node.addresses[0]), ""));
     }
-    world
+    cluster
 }
 
 fn facts(address: &str, more: &str) -> HostFacts {
@@ -61,25 +62,25 @@ fn ids(findings: impl IntoIterator<Item = Finding>) -> String {
     findings.into_iter().map(id).collect::<Vec<_>>().join(" ")
 }
 
-fn judged(world: &World, node: &str, survey: &Survey) -> String {
-    ids(Subject { world, node: world.node(node).unwrap(), survey, new: true, blank: true }.judge())
+fn judged(cluster: &Cluster, node: &str, survey: &Survey) -> String {
+    ids(Subject { cluster, node: cluster.node(node).unwrap(), survey, new: true, blank: true }.judge())
 }
 
 #[test]
 fn a_lack_of_privilege_is_not_read_from_an_errors_words() {
     use crate::error::{Error, Symptom};
-    let mut node = blank_world(0).nodes.remove(0);
+    let mut node = blank_cluster(0).nodes.remove(0);
     node.seen = None;
-    node.trouble = Some(Error::unreachable("cp1: its ProxyCommand failed: sudo nc first 22"));
+    node.error = Some(Error::unreachable("cp1: its ProxyCommand failed: sudo nc first 22"));
     assert_eq!(ids(observed::access(&node)), "host-unreachable");
-    node.trouble = Some(Error::refused("cp1: no").with_symptom(Symptom::NoSudo));
+    node.error = Some(Error::refused("cp1: no").with_symptom(Symptom::NoSudo));
     assert_eq!(ids(observed::access(&node)), "no-privilege");
 }
 
 #[test]
 fn each_fault_of_a_host_gets_its_cause_and_no_other() {
-    let world = blank_world(1);
-    assert_eq!(judged(&world, "cp1", &survey(&[])), "");
+    let cluster = blank_cluster(1);
+    assert_eq!(judged(&cluster, "cp1", &survey(&[])), "");
     let present = HEALTHY[10].1;
     let listener = |port: u16, owner: &str| format!("LISTEN 0 9 *:{port} *:* users:((\"{owner}\",pid=9,fd=4))");
     for (section, text, expected) in [
@@ -112,28 +113,28 @@ fn each_fault_of_a_host_gets_its_cause_and_no_other() {
         ("proxies kubelet", "HTTPS_PROXY=set\nno_proxy=192.0.2.0/24", ""),
         ("proxies containerd", "HTTPS_PROXY=set\nNO_PROXY=192.0.2.0/24", "proxy-no-proxy-missing?"),
     ] {
-        assert_eq!(judged(&world, "cp1", &survey(&[(section, text)])), expected, "{section}: {text}");
+        assert_eq!(judged(&cluster, "cp1", &survey(&[(section, text)])), expected, "{section}: {text}");
     }
-    assert_eq!(judged(&world, "w1", &survey(&[("cpus", "1"), ("listeners", &listener(6443, "nginx"))])), "");
+    assert_eq!(judged(&cluster, "w1", &survey(&[("cpus", "1"), ("listeners", &listener(6443, "nginx"))])), "");
 }
 
 #[test]
 fn the_inventory_decides_what_is_a_fault() {
-    let mut world = blank_world(0);
-    world.current.kubelet["failSwapOn"] = false.into();
-    assert_eq!(judged(&world, "cp1", &survey(&[("swaps", "Filename\n/swap.img")])), "");
+    let mut cluster = blank_cluster(0);
+    cluster.current.kubelet["failSwapOn"] = false.into();
+    assert_eq!(judged(&cluster, "cp1", &survey(&[("swaps", "Filename\n/swap.img")])), "");
 
-    let mut inventory = (*world.inventory).clone();
+    let mut inventory = (*cluster.inventory).clone();
     inventory.kubernetes = Some("1.35.0".parse().unwrap());
     inventory.kubeadm.join = json!({"nodeRegistration": {"ignorePreflightErrors": ["NumCPU"]}});
-    world.inventory = Sealed::new(inventory);
+    cluster.inventory = Shared::new(inventory);
     let newer = [("kubeadm-version", "v1.35.0"), ("kubelet-version", "v1.35.0"), ("cpus", "1")];
-    assert_eq!(judged(&world, "cp2", &survey(&newer)), "cgroup-v1-unsupported host-too-small?");
+    assert_eq!(judged(&cluster, "cp2", &survey(&newer)), "cgroup-v1-unsupported host-too-small?");
 }
 
 #[test]
 fn judges_the_runtime_by_its_live_settings() {
-    let world = blank_world(0);
+    let cluster = blank_cluster(0);
     let containerd = |version: &str, systemd, sandbox: Option<&str>| {
         let (name, version, missing_sandbox) = ("containerd".into(), version.into(), sandbox.map(str::to_owned));
         Runtime::Answers(Settings { name, version, systemd_cgroups: Some(systemd), missing_sandbox })
@@ -146,7 +147,7 @@ fn judges_the_runtime_by_its_live_settings() {
         (Runtime::NoCri(String::new()), "cri-plugin-disabled"),
         (Runtime::Unknown(String::new()), "probe-not-run?"),
     ] {
-        assert_eq!(judged(&world, "cp1", &Survey { runtime: Some(runtime), ..survey(&[]) }), expected);
+        assert_eq!(judged(&cluster, "cp1", &Survey { runtime: Some(runtime), ..survey(&[]) }), expected);
     }
 }
 
@@ -154,7 +155,7 @@ fn judges_the_runtime_by_its_live_settings() {
 fn half_a_survey_is_no_pass() {
     assert!(Survey::parse("\x1ecpus\n2\n".into(), 0.0, 0.0).is_err());
     let empty = Survey::parse("\x1eend\n".into(), 0.0, 0.0).unwrap();
-    assert!(judged(&blank_world(0), "cp1", &empty).contains("probe-not-run?"));
+    assert!(judged(&blank_cluster(0), "cp1", &empty).contains("probe-not-run?"));
 }
 
 #[test]
@@ -168,14 +169,14 @@ fn a_slow_link_is_not_a_wrong_clock() {
 
 #[test]
 fn clones_are_named_together() {
-    let world = blank_world(0);
+    let cluster = blank_cluster(0);
     let of = |name: &str, id: &str| {
         let uname = format!("Linux {name} 6.1.0 x86_64");
         let changes = [("uname", uname.as_str()), ("machine-id", id), ("clock-before", "0"), ("clock-after", "0")];
         (name.to_owned(), survey(&changes))
     };
     let found =
-        fleet::judge(Scope::new(&world, Mode::Check), &[of("cp1", "aa"), of("cp2", "bb"), of("cp3", "aa")].into());
+        fleet::judge(Scope::new(&cluster, Mode::Check), &[of("cp1", "aa"), of("cp2", "bb"), of("cp3", "aa")].into());
     assert_eq!(found[0].hosts, ["cp1", "cp3"]);
     assert_eq!(ids(found), "duplicate-machine-id?");
 }
@@ -183,7 +184,8 @@ fn clones_are_named_together() {
 #[test]
 fn dials_grow_in_step_with_the_workers() {
     let dials = |workers| {
-        paths::plan(Scope::new(&blank_world(workers), Mode::Check), &Surveys::new(), &Responders::default(), None).len()
+        paths::plan(Scope::new(&blank_cluster(workers), Mode::Check), &Surveys::new(), &ProbeListeners::default(), None)
+            .len()
     };
     assert_eq!([dials(0), dials(1), dials(500)], [24, 30, 3024]);
 }
@@ -199,8 +201,8 @@ fn names_the_subnet_that_the_hosts_share() {
 
 #[test]
 fn reads_install_configs_without_quoting_them() {
-    let world = blank_world(0);
-    let judged = |text: &str| ids(Networks::parse(text).unwrap().judge(&world, &[]).findings);
+    let cluster = blank_cluster(0);
+    let judged = |text: &str| ids(Networks::parse(text).unwrap().judge(&cluster, &[]).findings);
     assert_eq!(judged("networking: {machineNetwork: [{cidr: 192.0.2.0/24}]}"), "");
     assert_eq!(judged("networking: {machineCIDR: 192.0.2.0/24, serviceNetwork: [192.0.0.0/16]}"), "cidr-overlap");
     assert_eq!(judged("networking: {machineNetwork: []}"), "node-network-mismatch");
@@ -211,42 +213,45 @@ fn reads_install_configs_without_quoting_them() {
     }
 }
 
-fn running_world() -> World {
-    let mut world = blank_world(1);
+fn running_cluster() -> Live {
+    let mut cluster = blank_cluster(1);
     let member =
         |id: u64| Member { id, name: format!("cp{id}"), address: None, learner: false, alive: true, healthy: true };
-    world.etcd =
+    cluster.etcd =
         Some(Membership { cluster_id: 1, members: (1..=3).map(member).collect(), quorum: true, alarms: Vec::new() });
-    world.phase = Phase::Running;
-    for node in &mut world.nodes {
+    cluster.state = ClusterState::Running;
+    for node in &mut cluster.nodes {
         node.seen = Some(facts("192.0.2.1/24", "\x1etraces\netcd-data\nkubelet\n\x1eunits\nkubelet.service\n"));
         node.object = Some(NodeObject { ready: true, ..NodeObject::default() });
-        (node.standing, node.api_ready) = (Standing::Member, node.is_control_plane());
+        (node.state, node.api_ready) = (NodeState::Member, node.is_control_plane());
     }
-    world
+    cluster
 }
 
 #[test]
 fn judges_a_running_cluster() {
-    let judged = |change: &dyn Fn(&mut World)| {
-        let mut world = running_world();
-        change(&mut world);
-        ids(cluster::judge(Scope::new(&world, Mode::Doctor), &Surveys::new(), Timestamp::now()))
+    let judged = |change: &dyn Fn(&mut Cluster)| {
+        let mut cluster = running_cluster();
+        change(&mut cluster);
+        ids(cluster::judge(Scope::new(&cluster, Mode::Doctor), &Surveys::new(), Timestamp::now()))
     };
-    fn third(world: &mut World) -> &mut Member {
-        &mut world.etcd.as_mut().unwrap().members[2]
+    fn third(cluster: &mut Cluster) -> &mut Member {
+        &mut cluster.etcd.as_mut().unwrap().members[2]
     }
     assert_eq!(judged(&|_| {}), "");
-    assert_eq!(judged(&|world| third(world).healthy = false), "etcd-member-unhealthy");
-    assert_eq!(judged(&|world| (third(world).alive, third(world).healthy) = (false, false)), "control-plane-down");
-    assert_eq!(judged(&|world| third(world).learner = true), "etcd-learner-not-started");
-    let gone = |world: &mut World| {
-        *third(world) = Member { name: "old".into(), alive: false, healthy: false, ..third(world).clone() }
+    assert_eq!(judged(&|cluster| third(cluster).healthy = false), "etcd-member-unhealthy");
+    assert_eq!(
+        judged(&|cluster| (third(cluster).alive, third(cluster).healthy) = (false, false)),
+        "control-plane-down"
+    );
+    assert_eq!(judged(&|cluster| third(cluster).learner = true), "etcd-learner-not-started");
+    let gone = |cluster: &mut Cluster| {
+        *third(cluster) = Member { name: "old".into(), alive: false, healthy: false, ..third(cluster).clone() }
     };
     assert_eq!(judged(&gone), "etcd-stale-member");
-    assert_eq!(judged(&|world| world.etcd.as_mut().unwrap().quorum = false), "etcd-no-quorum");
-    assert_eq!(judged(&|world| world.nodes[1].api_ready = false), "control-plane-down");
-    assert_eq!(judged(&|world| world.nodes[3].object = Some(NodeObject::default())), "node-not-ready");
+    assert_eq!(judged(&|cluster| cluster.etcd.as_mut().unwrap().quorum = false), "etcd-no-quorum");
+    assert_eq!(judged(&|cluster| cluster.nodes[1].api_ready = false), "control-plane-down");
+    assert_eq!(judged(&|cluster| cluster.nodes[3].object = Some(NodeObject::default())), "node-not-ready");
 }
 
 #[test]
@@ -254,13 +259,13 @@ fn warns_a_month_before_certificates_expire() {
     let mut params = rcgen::CertificateParams::default();
     params.not_after = rcgen::date_time_ymd(2030, 6, 1);
     let pem = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
-    let mut world = running_world();
+    let mut cluster = running_cluster();
     let more =
         format!("\x1etraces\netcd-data\n\x1eunits\nkubelet.service\n\x1e/etc/kubernetes/pki/apiserver.crt\n{pem}");
-    world.nodes[0].seen = Some(facts("192.0.2.11/24", &more));
+    cluster.nodes[0].seen = Some(facts("192.0.2.11/24", &more));
     let on = |day: &str| {
         let now = format!("2030-{day}T00:00:00Z").parse().unwrap();
-        ids(cluster::judge(Scope::new(&world, Mode::Doctor), &Surveys::new(), now))
+        ids(cluster::judge(Scope::new(&cluster, Mode::Doctor), &Surveys::new(), now))
     };
     assert_eq!([on("04-01"), on("05-20"), on("06-02")], ["", "certs-expiring?", "certs-expired"]);
 }
@@ -272,29 +277,30 @@ fn apply_stops_for_errors_unless_it_repairs_or_fixes_them() {
     assert_eq!(verdict(&found[1..], false).unwrap().len(), 1);
     assert_eq!(ids(Report::new(found.to_vec(), &["swap-enabled".into()], Surveys::new()).findings), "etcd-slow-disk?");
 
-    let mut world = running_world();
-    assert!(!fixes::is_recovery(&world));
-    world.nodes[1].course = Course::Finish;
-    assert_eq!(verdict(&found, fixes::is_recovery(&world)).unwrap().len(), 2);
+    let mut cluster = running_cluster();
+    assert!(!fixes::is_recovery(&cluster));
+    cluster.nodes[1].action = NodeAction::Repair;
+    assert_eq!(verdict(&found, fixes::is_recovery(&cluster)).unwrap().len(), 2);
     let weighed =
-        |mode, host| ids(fixes::weigh(Scope::new(&world, mode), Finding::error("control-plane-down", "").on(host)));
+        |mode, host| ids(fixes::weigh(Scope::new(&cluster, mode), Finding::error("control-plane-down", "").on(host)));
     assert_eq!(weighed(Mode::Check, "cp2"), "control-plane-down?");
     assert_eq!([weighed(Mode::Check, "cp1"), weighed(Mode::Doctor, "cp2")], ["control-plane-down"; 2]);
 }
 
 #[test]
 fn no_responder_can_enter_the_pool_of_a_running_cluster() {
-    let mut world = running_world();
-    (world.nodes[2].seen, world.nodes[2].standing) = (Some(HostFacts::default()), Standing::Blank);
-    let may = |world: &World| responder::may_pass_for_an_api_server(Scope::new(world, Mode::Check), &world.nodes[2]);
-    assert!(!may(&world), "the members are not known");
+    let mut cluster = running_cluster();
+    (cluster.nodes[2].seen, cluster.nodes[2].state) = (Some(HostFacts::default()), NodeState::Blank);
+    let may =
+        |cluster: &Live| responder::may_pass_for_an_api_server(Scope::new(cluster, Mode::Check), &cluster.nodes[2]);
+    assert!(!may(&cluster), "the members are not known");
     for enabled in [true, false] {
         let health = crate::balancer::Health::Unhealthy;
         let member =
             crate::balancer::Member { id: "x".into(), node: Some("cp3".into()), enabled, health, detail: "".into() };
-        world.pools[0].members = Some(vec![member]);
-        assert_eq!(may(&world), !enabled);
+        cluster.pools[0].members = Some(vec![member]);
+        assert_eq!(may(&cluster), !enabled);
     }
     let surveys = [("cp3".to_owned(), survey(&[]))].into();
-    assert!(balancer::Trial::plan(Scope::new(&world, Mode::Check), &surveys).0.is_none());
+    assert!(balancer::LbTest::plan(Scope::new(&cluster, Mode::Check), &surveys).0.is_none());
 }

@@ -1,7 +1,8 @@
 //! The rules that span several keys. Each keeps quiet when a value that it needs was itself wrong.
 
+mod addons;
 mod balancers;
-mod extras;
+
 mod kubeadm;
 mod network;
 mod nodes;
@@ -59,6 +60,6 @@ pub(super) fn check(inventory: &Inventory, purpose: Purpose, report: &mut Report
     network::check(inventory, &listed, report);
     balancers::check(inventory, &listed, report);
     provision::check(&inventory.provision, report);
-    extras::check(inventory, report);
+    addons::check(inventory, report);
     kubeadm::check(&inventory.kubeadm, report);
 }

@@ -1,6 +1,6 @@
 //! Plans from made-up facts. They name the steps that matter, so that a new step breaks none of them.
 
-mod errands;
+mod operations;
 mod order;
 mod others;
 mod refusals;
@@ -10,35 +10,35 @@ mod rules;
 use std::collections::BTreeSet;
 
 use super::Plan;
-use super::goal::Goal;
-use crate::cluster::node::Role;
-use crate::cluster::records::Owed;
-use crate::cluster::testing::{Machine, OTHER_CA, OWN_CA, Scene, mark};
-use crate::cluster::world::World;
+use crate::decide;
 use crate::engine::Step;
 use crate::error::{Kind, Result};
+use crate::host::records::Pending;
+use crate::model::cluster::Cluster;
+use crate::model::node::Role;
+use crate::model::operation::Operation;
+use crate::testing::fake::{FakeCluster, FakeHost, OTHER_CA, OWN_CA, mark};
 
 struct Planned {
-    world: World,
+    cluster: Cluster,
     plan: Plan,
 }
 
-fn attempt(scene: &Scene) -> Result<Planned> {
-    let mut world = scene.world_for(|world| Goal::Apply.narrow(world).unwrap());
-    Ok(Planned { plan: Goal::Apply.plan(&mut world)?, world })
+fn attempt(fake: &FakeCluster) -> Result<Planned> {
+    Planned::of(&fake.cluster())
 }
 
 #[track_caller]
-fn planned(scene: &Scene) -> Planned {
-    match attempt(scene) {
+fn planned(fake: &FakeCluster) -> Planned {
+    match attempt(fake) {
         Ok(planned) => planned,
         Err(error) => panic!("refused: {}", error.report()),
     }
 }
 
 #[track_caller]
-fn assert_refused(scene: &Scene, words: &[&str]) {
-    let error = match attempt(scene) {
+fn assert_refused(fake: &FakeCluster, words: &[&str]) {
+    let error = match attempt(fake) {
         Ok(planned) => panic!("not refused: {:#?}", planned.ids()),
         Err(error) => error,
     };
@@ -49,6 +49,11 @@ fn assert_refused(scene: &Scene, words: &[&str]) {
 }
 
 impl Planned {
+    fn of(observed: &Cluster) -> Result<Self> {
+        let cluster = decide::decide(observed)?;
+        Ok(Self { plan: Plan::of(&cluster)?, cluster })
+    }
+
     fn ids(&self) -> Vec<&str> {
         self.plan.graph.steps().iter().map(|step| step.id.as_str()).collect()
     }
@@ -91,7 +96,7 @@ impl Planned {
     }
 
     fn notes(&self) -> String {
-        self.world.notes().into_iter().map(|note| note.text + "\n").collect()
+        self.cluster.notes().into_iter().map(|note| note.text + "\n").collect()
     }
 
     /// The steps that change who is in the cluster, what runs there, or what gets traffic.
@@ -101,8 +106,8 @@ impl Planned {
         self.ids().into_iter().filter(|id| groups.iter().any(|group| id.starts_with(group))).collect()
     }
 
-    fn standing(&self, name: &str) -> &'static str {
-        self.world.node(name).unwrap().standing.word()
+    fn state(&self, name: &str) -> &'static str {
+        self.cluster.node(name).unwrap().state.word()
     }
 
     /// The steps that must have succeeded before this one starts.
@@ -129,28 +134,28 @@ impl Planned {
 }
 
 /// A join that was cut short after etcd had taken the member, before its promotion or after.
-fn cut_join_short(scene: &mut Scene, name: &'static str, promoted: bool) {
-    let host = scene.host(name);
-    (host.owed, host.recorded, host.api_ready) = (vec![Owed::Join, Owed::Rotation], false, false);
-    scene.member(name).learner = !promoted;
-    scene.objects.remove(name);
-    scene.drained.push(name);
+fn cut_join_short(fake: &mut FakeCluster, name: &'static str, promoted: bool) {
+    let host = fake.host(name);
+    (host.pending, host.recorded, host.api_ready) = (vec![Pending::Join, Pending::Rotation], false, false);
+    fake.member(name).learner = !promoted;
+    fake.objects.remove(name);
+    fake.drained.push(name);
 }
 
-fn half_initialised(name: &str) -> Machine {
-    Machine {
+fn half_initialised(name: &str) -> FakeHost {
+    FakeHost {
         mark: mark("test", &OWN_CA, name),
         ca: Some(&OWN_CA),
         traces: vec!["configured", "kubelet", "etcd-data"],
-        owed: vec![Owed::Init, Owed::Rotation, Owed::Proof],
-        ..Machine::default()
+        pending: vec![Pending::Init, Pending::Rotation, Pending::Verify],
+        ..FakeHost::default()
     }
 }
 
 /// The cluster as kubeadm alone would have left it.
-fn remove_marks(scene: &mut Scene) {
-    for name in scene.names() {
-        let host = scene.host(&name);
+fn remove_marks(fake: &mut FakeCluster) {
+    for name in fake.names() {
+        let host = fake.host(&name);
         (host.mark, host.recorded) = (None, false);
     }
 }

@@ -5,37 +5,37 @@ use crate::error::Error;
 
 #[test]
 fn another_clusters_inventory() {
-    let mut scene = Scene::running(3, 1);
-    scene.inventory.name = "other".to_owned();
-    scene.intent.adopt = true;
-    assert_eq!(scene.world().node("w1").unwrap().standing.word(), "foreign");
-    assert_refused(&scene, &["cp1 belongs to the cluster \"test\"", "w1 belongs to"]);
+    let mut fake = FakeCluster::running(3, 1);
+    fake.inventory.name = "other".to_owned();
+    fake.flags.adopt = true;
+    assert_eq!(fake.cluster().node("w1").unwrap().state.word(), "foreign");
+    assert_refused(&fake, &["cp1 belongs to the cluster \"test\"", "w1 belongs to"]);
 }
 
 #[test]
 fn a_host_of_another_cluster_with_the_same_name() {
-    let mut scene = Scene::running(3, 1);
-    let host = scene.host("cp1");
+    let mut fake = FakeCluster::running(3, 1);
+    let host = fake.host("cp1");
     (host.mark, host.ca) = (mark("test", &OTHER_CA, "cp1"), Some(OTHER_CA.as_str()));
-    assert_refused(&scene, &["cp1 belongs to another cluster"]);
+    assert_refused(&fake, &["cp1 belongs to another cluster"]);
 }
 
 #[test]
 fn what_kubespray_or_a_bare_kubeadm_left() {
-    let mut scene = Scene::blank(3, 1);
-    scene.host("w1").traces = vec!["kubespray"];
-    assert_refused(&scene, &["w1 holds what a Kubespray run left", "reset.yml"]);
-    scene.host("w1").traces = vec!["kubelet"];
-    assert_refused(&scene, &["w1 holds what kubeadm left", "leftover-state"]);
+    let mut fake = FakeCluster::blank(3, 1);
+    fake.host("w1").traces = vec!["kubespray"];
+    assert_refused(&fake, &["w1 holds what a Kubespray run left", "reset.yml"]);
+    fake.host("w1").traces = vec!["kubelet"];
+    assert_refused(&fake, &["w1 holds what kubeadm left", "leftover-state"]);
 }
 
 #[test]
 fn an_unmarked_cluster_unless_it_is_adopted() {
-    let mut scene = Scene::running(3, 1);
-    remove_marks(&mut scene);
-    assert_refused(&scene, &["cp1, cp2, cp3, w1", "--adopt"]);
-    scene.intent.adopt = true;
-    let plan = planned(&scene);
+    let mut fake = FakeCluster::running(3, 1);
+    remove_marks(&mut fake);
+    assert_refused(&fake, &["cp1, cp2, cp3, w1", "--adopt"]);
+    fake.flags.adopt = true;
+    let plan = planned(&fake);
     assert_eq!(plan.hosts_of("host/mark"), ["cp1", "cp2", "cp3", "w1"]);
     assert_eq!(plan.disturbing(), NONE);
 }
@@ -43,143 +43,143 @@ fn an_unmarked_cluster_unless_it_is_adopted() {
 #[test]
 fn adopting_a_node_under_another_name() {
     for (role, name) in [(Role::Worker, "w1"), (Role::ControlPlane, "cp3")] {
-        let mut scene = Scene::running(3, 1);
-        remove_marks(&mut scene);
-        scene.intent.adopt = true;
-        let host = scene.listed(name).host.clone();
-        scene.unlist(name);
-        scene.list(role, "new", &host);
-        assert_refused(&scene, &[&format!("the host of new is in the cluster as {name}")]);
+        let mut fake = FakeCluster::running(3, 1);
+        remove_marks(&mut fake);
+        fake.flags.adopt = true;
+        let host = fake.listed(name).host.clone();
+        fake.unlist(name);
+        fake.list(role, "new", &host);
+        assert_refused(&fake, &[&format!("the host of new is in the cluster as {name}")]);
     }
 }
 
 #[test]
 fn two_names_for_one_machine() {
-    let mut scene = Scene::blank(1, 0);
-    scene.list(Role::Worker, "w1", "192.0.2.11");
-    assert_refused(&scene, &["cp1 and w1 both have the address 192.0.2.11"]);
+    let mut fake = FakeCluster::blank(1, 0);
+    fake.list(Role::Worker, "w1", "192.0.2.11");
+    assert_refused(&fake, &["cp1 and w1 both have the address 192.0.2.11"]);
 }
 
 #[test]
 fn init_while_a_control_plane_host_is_silent() {
-    let mut scene = Scene::blank(3, 0);
-    scene.switch_off("cp3");
-    assert_refused(&scene, &["cp3: no answer", "every control-plane host answers"]);
+    let mut fake = FakeCluster::blank(3, 0);
+    fake.switch_off("cp3");
+    assert_refused(&fake, &["cp3: no answer", "every control-plane host answers"]);
 }
 
 #[test]
 fn init_while_an_absent_control_plane_host_is_silent() {
-    let mut scene = Scene::running(1, 0);
-    scene.switch_off("cp1");
-    scene.set_absent("cp1");
-    scene.list(Role::ControlPlane, "cp2", "192.0.2.12");
-    assert_refused(&scene, &["cp1: no answer"]);
+    let mut fake = FakeCluster::running(1, 0);
+    fake.switch_off("cp1");
+    fake.set_absent("cp1");
+    fake.list(Role::ControlPlane, "cp2", "192.0.2.12");
+    assert_refused(&fake, &["cp1: no answer"]);
 }
 
 #[test]
 fn init_while_the_workers_live() {
-    let mut scene = Scene::running(3, 2);
-    ["cp1", "cp2", "cp3"].into_iter().for_each(|name| scene.reinstall(name));
-    assert_refused(&scene, &["w1, w2: still part of a cluster", "keelson etcd restore"]);
+    let mut fake = FakeCluster::running(3, 2);
+    ["cp1", "cp2", "cp3"].into_iter().for_each(|name| fake.reinstall(name));
+    assert_refused(&fake, &["w1, w2: still part of a cluster", "keelson etcd restore"]);
 }
 
 #[test]
 fn init_that_began_on_two_hosts() {
-    let mut scene = Scene::blank(3, 0);
-    *scene.host("cp1") = half_initialised("cp1");
-    *scene.host("cp2") = half_initialised("cp2");
-    assert_refused(&scene, &["cp2"]);
+    let mut fake = FakeCluster::blank(3, 0);
+    *fake.host("cp1") = half_initialised("cp1");
+    *fake.host("cp2") = half_initialised("cp2");
+    assert_refused(&fake, &["cp2"]);
 }
 
 #[test]
 fn init_with_two_cas_to_choose_from() {
-    let mut scene = Scene::blank(3, 0);
-    scene.host("cp1").ca = Some(&OWN_CA);
-    scene.host("cp2").ca = Some(&OTHER_CA);
-    assert_refused(&scene, &["cp2: /etc/kubernetes/pki has another CA than cp1"]);
+    let mut fake = FakeCluster::blank(3, 0);
+    fake.host("cp1").ca = Some(&OWN_CA);
+    fake.host("cp2").ca = Some(&OTHER_CA);
+    assert_refused(&fake, &["cp2: /etc/kubernetes/pki has another CA than cp1"]);
 }
 
 #[test]
 fn whatever_the_observation_found_ambiguous() {
-    for scene in [Scene::blank(3, 0), Scene::running(3, 0)] {
-        let mut world = scene.world();
-        world.ambiguity = Some(Error::refused("two clusters"));
-        assert_eq!(Goal::Apply.plan(&mut world).err(), world.ambiguity);
+    for fake in [FakeCluster::blank(3, 0), FakeCluster::running(3, 0)] {
+        let mut cluster = fake.cluster();
+        cluster.conflict = Some(Error::refused("two clusters"));
+        assert_eq!(Planned::of(&cluster).err(), cluster.conflict);
     }
 }
 
 #[test]
 fn an_init_beside_a_running_cluster() {
-    let mut scene = Scene::running(3, 0);
-    scene.forget("cp1");
-    *scene.host("cp1") = half_initialised("cp1");
-    assert_refused(&scene, &["cp1 has begun a cluster of its own"]);
+    let mut fake = FakeCluster::running(3, 0);
+    fake.forget("cp1");
+    *fake.host("cp1") = half_initialised("cp1");
+    assert_refused(&fake, &["cp1 has begun a cluster of its own"]);
 }
 
 #[test]
 fn any_change_once_most_of_the_voters_are_gone() {
-    let mut scene = Scene::running(3, 0);
-    scene.reinstall("cp2");
-    scene.switch_off("cp3");
-    assert_refused(&scene, &["etcd-no-quorum", "1 of its 3 voters", "keelson etcd restore"]);
-    scene.set_absent("cp3");
-    assert_refused(&scene, &["etcd-no-quorum"]);
+    let mut fake = FakeCluster::running(3, 0);
+    fake.reinstall("cp2");
+    fake.switch_off("cp3");
+    assert_refused(&fake, &["etcd-no-quorum", "1 of its 3 voters", "keelson etcd restore"]);
+    fake.set_absent("cp3");
+    assert_refused(&fake, &["etcd-no-quorum"]);
 }
 
 #[test]
 fn a_removal_that_would_cost_the_quorum() {
-    let mut scene = Scene::running(3, 0);
-    scene.switch_off("cp3");
-    scene.set_absent("cp2");
-    assert_refused(&scene, &["would cost etcd its quorum", "(cp3) does not answer"]);
-    scene.set_absent("cp3");
-    planned(&scene).assert_order(&["etcd/remove@cp3", "leave/etcd@cp2"]);
+    let mut fake = FakeCluster::running(3, 0);
+    fake.switch_off("cp3");
+    fake.set_absent("cp2");
+    assert_refused(&fake, &["would cost etcd its quorum", "(cp3) does not answer"]);
+    fake.set_absent("cp3");
+    planned(&fake).assert_order(&["etcd/remove@cp3", "leave/etcd@cp2"]);
 }
 
 #[test]
 fn renaming_the_only_voter() {
-    let mut scene = Scene::running(1, 0);
-    scene.set_absent("cp1");
-    scene.list(Role::ControlPlane, "first", "192.0.2.11");
-    assert_refused(&scene, &["would cost etcd its quorum"]);
+    let mut fake = FakeCluster::running(1, 0);
+    fake.set_absent("cp1");
+    fake.list(Role::ControlPlane, "first", "192.0.2.11");
+    assert_refused(&fake, &["would cost etcd its quorum"]);
 }
 
 #[test]
 fn a_join_while_a_member_is_down() {
-    let mut scene = Scene::running(3, 0);
-    scene.switch_off("cp3");
-    scene.list(Role::ControlPlane, "cp4", "192.0.2.14");
-    assert_refused(&scene, &["etcd-stale-member", "bring cp3 back"]);
+    let mut fake = FakeCluster::running(3, 0);
+    fake.switch_off("cp3");
+    fake.list(Role::ControlPlane, "cp4", "192.0.2.14");
+    assert_refused(&fake, &["etcd-stale-member", "bring cp3 back"]);
     // Leaving it out of the inventory does not remove it.
-    scene.unlist("cp3");
-    assert_refused(&scene, &["etcd-stale-member", "state: absent"]);
+    fake.unlist("cp3");
+    assert_refused(&fake, &["etcd-stale-member", "state: absent"]);
 }
 
 #[test]
 fn a_wrong_host_for_a_node_that_is_running() {
     for name in ["cp2", "w1"] {
-        let mut scene = Scene::running(3, 1);
-        scene.listed(name).host = "192.0.2.99".to_owned();
-        assert_refused(&scene, &[&format!("{name} is running on another machine")]);
+        let mut fake = FakeCluster::running(3, 1);
+        fake.listed(name).host = "192.0.2.99".to_owned();
+        assert_refused(&fake, &[&format!("{name} is running on another machine")]);
     }
 }
 
 #[test]
 fn two_hosts_that_are_swapped() {
-    let mut scene = Scene::running(1, 2);
-    let first = scene.listed("w1").host.clone();
-    scene.listed("w1").host = std::mem::replace(&mut scene.listed("w2").host, first);
-    assert_refused(&scene, &["the host of w1 is in the cluster as w2"]);
+    let mut fake = FakeCluster::running(1, 2);
+    let first = fake.listed("w1").host.clone();
+    fake.listed("w1").host = std::mem::replace(&mut fake.listed("w2").host, first);
+    assert_refused(&fake, &["the host of w1 is in the cluster as w2"]);
 }
 
 #[test]
 fn a_change_of_role() {
-    let mut demoted = Scene::running(3, 0);
+    let mut demoted = FakeCluster::running(3, 0);
     demoted.unlist("cp3");
     demoted.list(Role::Worker, "cp3", "192.0.2.13");
     assert_refused(&demoted, &["cp3 cannot change its role"]);
 
-    let mut promoted = Scene::running(1, 1);
+    let mut promoted = FakeCluster::running(1, 1);
     let host = promoted.listed("w1").host.clone();
     promoted.unlist("w1");
     promoted.list(Role::ControlPlane, "w1", &host);
@@ -188,46 +188,46 @@ fn a_change_of_role() {
 
 #[test]
 fn a_change_to_what_is_fixed_for_the_clusters_life() {
-    let mut scene = Scene::running(3, 0);
-    scene.inventory.endpoint.port = 8443;
-    scene.inventory.network.services = vec!["10.64.0.0/16".parse().unwrap()];
-    assert_refused(&scene, &["endpoint cannot change", "network.services cannot change"]);
+    let mut fake = FakeCluster::running(3, 0);
+    fake.inventory.endpoint.port = 8443;
+    fake.inventory.network.services = vec!["10.64.0.0/16".parse().unwrap()];
+    assert_refused(&fake, &["endpoint cannot change", "network.services cannot change"]);
 }
 
 #[test]
 fn another_folder_for_etcd_or_another_dns_domain() {
-    let mut scene = Scene::running(3, 0);
-    scene.inventory.kubeadm.cluster =
+    let mut fake = FakeCluster::running(3, 0);
+    fake.inventory.kubeadm.cluster =
         serde_json::json!({"etcd": {"local": {"dataDir": "/srv/etcd"}}, "networking": {"dnsDomain": "example.test"}});
-    assert_refused(&scene, &["dataDir cannot change", "dnsDomain cannot change"]);
+    assert_refused(&fake, &["dataDir cannot change", "dnsDomain cannot change"]);
 }
 
 #[test]
 fn a_downgrade_or_a_skipped_minor() {
     for (version, words) in [("1.34.2", "cannot be downgraded"), ("1.36.0", "would skip a minor")] {
-        let mut scene = Scene::running(3, 0);
-        scene.inventory.kubernetes = Some(version.parse().unwrap());
-        assert_refused(&scene, &[words, "version-skew"]);
+        let mut fake = FakeCluster::running(3, 0);
+        fake.inventory.kubernetes = Some(version.parse().unwrap());
+        assert_refused(&fake, &[words, "version-skew"]);
     }
 }
 
 #[test]
 fn an_upgrade_that_would_leave_a_node_behind() {
-    let refused = |harm: fn(&mut Scene), words: &[&str]| {
-        let mut scene = Scene::running(3, 1);
-        scene.inventory.kubernetes = Some("1.35.0".parse().unwrap());
-        harm(&mut scene);
-        assert_refused(&scene, words);
+    let refused = |harm: fn(&mut FakeCluster), words: &[&str]| {
+        let mut fake = FakeCluster::running(3, 1);
+        fake.inventory.kubernetes = Some("1.35.0".parse().unwrap());
+        harm(&mut fake);
+        assert_refused(&fake, words);
     };
-    refused(|scene| scene.unlist("cp3"), &["cp3 is not in the inventory"]);
-    refused(|scene| scene.switch_off("cp2"), &["cp2 cannot be reached"]);
-    refused(|scene| scene.objects.get_mut("w1").unwrap().kubelet = "1.31.0".parse().ok(), &["kubelet of w1 is 1.31.0"]);
-    refused(|scene| scene.reinstall("cp2"), &["cp2 cannot join", "keep `kubernetes: 1.34.3`"]);
+    refused(|fake| fake.unlist("cp3"), &["cp3 is not in the inventory"]);
+    refused(|fake| fake.switch_off("cp2"), &["cp2 cannot be reached"]);
+    refused(|fake| fake.objects.get_mut("w1").unwrap().kubelet = "1.31.0".parse().ok(), &["kubelet of w1 is 1.31.0"]);
+    refused(|fake| fake.reinstall("cp2"), &["cp2 cannot join", "keep `kubernetes: 1.34.3`"]);
 }
 
 #[test]
 fn a_restore_that_is_half_done() {
-    let mut scene = Scene::running(3, 0);
-    scene.host("cp2").owed.push(Owed::Restore);
-    assert_refused(&scene, &["restore is half done on cp2"]);
+    let mut fake = FakeCluster::running(3, 0);
+    fake.host("cp2").pending.push(Pending::Restore);
+    assert_refused(&fake, &["restore is half done on cp2"]);
 }

@@ -1,7 +1,9 @@
 //! The safety rules hold for every mix of states that three control-plane nodes can be in.
 
+use State::*;
+
 use super::*;
-use crate::cluster::world::Phase;
+use crate::model::cluster::ClusterState;
 
 const NAMES: [&str; 3] = ["cp1", "cp2", "cp3"];
 
@@ -17,33 +19,31 @@ enum State {
     Absent,
 }
 
-use State::*;
-
 const STATES: [State; 8] = [Healthy, Stopped, Off, NeverJoined, Reinstalled, Learner, HalfJoinedVoter, Absent];
 
-fn scene(states: [State; 3]) -> Scene {
-    let mut scene = Scene::running(3, 0);
+fn fake(states: [State; 3]) -> FakeCluster {
+    let mut fake = FakeCluster::running(3, 0);
     for (name, state) in NAMES.into_iter().zip(states) {
         match state {
             Healthy => {}
-            Stopped => scene.stop(name),
-            Off => scene.switch_off(name),
+            Stopped => fake.stop(name),
+            Off => fake.switch_off(name),
             NeverJoined => {
-                scene.reinstall(name);
-                scene.forget(name);
+                fake.reinstall(name);
+                fake.forget(name);
             }
-            Reinstalled => scene.reinstall(name),
-            Learner | HalfJoinedVoter => cut_join_short(&mut scene, name, state == HalfJoinedVoter),
-            Absent => scene.set_absent(name),
+            Reinstalled => fake.reinstall(name),
+            Learner | HalfJoinedVoter => cut_join_short(&mut fake, name, state == HalfJoinedVoter),
+            Absent => fake.set_absent(name),
         }
     }
-    scene
+    fake
 }
 
 fn check(states: [State; 3], plan: &Planned) {
     let blank = states.iter().all(|state| matches!(state, NeverJoined | Reinstalled));
     assert_eq!(plan.hosts_of("control-plane/init").len(), usize::from(blank), "{states:?}");
-    if plan.world.phase != Phase::Running {
+    if plan.cluster.state != ClusterState::Running {
         assert_eq!(plan.destructive(), NONE, "{states:?}");
         return;
     }
@@ -93,10 +93,10 @@ fn mixes() -> Vec<[State; 3]> {
 fn no_mix_of_states_inits_twice_wipes_a_member_or_loses_the_quorum() {
     let mut phases = Vec::new();
     for states in mixes() {
-        match attempt(&scene(states)) {
+        match attempt(&fake(states)) {
             Ok(plan) => {
                 check(states, &plan);
-                phases.push(plan.world.phase);
+                phases.push(plan.cluster.state);
             }
             Err(error) => {
                 assert_eq!(error.kind, Kind::Refused, "{states:?}: {error}");
@@ -105,5 +105,7 @@ fn no_mix_of_states_inits_twice_wipes_a_member_or_loses_the_quorum() {
             }
         }
     }
-    assert!([Phase::Fresh, Phase::Running, Phase::Dark].iter().all(|phase| phases.contains(phase)));
+    assert!(
+        [ClusterState::Absent, ClusterState::Running, ClusterState::Down].iter().all(|state| phases.contains(state))
+    );
 }

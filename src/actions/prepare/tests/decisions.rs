@@ -1,17 +1,17 @@
 use serde_json::{Value, json};
 
-use super::super::{admit, containerd, firewall, kernel, mends, read_secrets, runtime};
 use super::*;
+use crate::actions::prepare::{containerd, firewall, kernel, mends, preflight, read_secrets, runtime};
 use crate::artifacts::testing::{Files, step};
-use crate::cluster::host::HostFacts;
-use crate::cluster::testing::PREPARED;
-use crate::cluster::update::Update;
+use crate::host::facts::HostFacts;
+use crate::model::component::Update;
+use crate::testing::fake::PREPARED;
 
 const LAB_CONFIG: &str = include_str!("../../../../lab/image/containerd.toml");
 
 /// A prepared host less the lines that hold any of `without`. A section in `more` replaces the one of its name.
-fn host(settings: &str, without: &[&str], more: &str) -> World {
-    let mut world = world(Path::new("/nonexistent"), settings);
+fn host(settings: &str, without: &[&str], more: &str) -> Live {
+    let mut cluster = cluster(Path::new("/nonexistent"), settings);
     let kept = PREPARED.lines().filter(|line| !without.iter().any(|word| line.contains(word)));
     let config = LAB_CONFIG.replace("@PAUSE@", "registry.k8s.io/pause:3.10.1");
     let text = format!(
@@ -20,30 +20,30 @@ fn host(settings: &str, without: &[&str], more: &str) -> World {
         containerd::CONFIG
     );
     let opener = regex::Regex::new(r"\n#(\S)").unwrap();
-    world.nodes[0].seen = Some(HostFacts::parse(&opener.replace_all(&text, "\n\x1e$1")).unwrap());
-    world
+    cluster.nodes[0].seen = Some(HostFacts::parse(&opener.replace_all(&text, "\n\x1e$1")).unwrap());
+    cluster
 }
 
-fn in_service(mut world: World) -> World {
-    world.nodes[0].course = Course::Stay;
-    world
+fn in_service(mut cluster: Live) -> Live {
+    cluster.nodes[0].action = NodeAction::Keep;
+    cluster
 }
 
-fn file(world: &World, action: &dyn Action, ending: &str) -> String {
-    let files = action.files(world, &world.nodes[0]).unwrap();
+fn file(cluster: &Cluster, action: &dyn Action, ending: &str) -> String {
+    let files = action.files(cluster, &cluster.nodes[0]).unwrap();
     String::from_utf8(files.into_iter().find(|file| file.path.ends_with(ending)).expect(ending).content).unwrap()
 }
 
-fn config(world: &World) -> Value {
-    toml::from_str(&file(world, &runtime::PART, "config.toml")).unwrap()
+fn config(cluster: &Cluster) -> Value {
+    toml::from_str(&file(cluster, &runtime::TASK, "config.toml")).unwrap()
 }
 
 #[tokio::test]
 async fn a_ready_host_needs_no_step_and_no_download() {
     let files = Files::start().await;
-    let world = host(&format!("artifacts: {{mirror: '{}'}}", files.url), &[], "");
-    assert_eq!(planned(&world), [""; 0]);
-    admit(&world, &[], &step()).await.unwrap();
+    let cluster = host(&format!("artifacts: {{mirror: '{}'}}", files.url), &[], "");
+    assert_eq!(planned(&cluster), [""; 0]);
+    preflight(&cluster, &[], &step()).await.unwrap();
     assert_eq!(files.served().requests, []);
 }
 
@@ -64,12 +64,12 @@ fn an_installed_runtime_moves_only_when_the_inventory_says_so() {
 fn an_upgrade_stages_what_is_not_there_yet_and_leaves_containerd_alone() {
     let staged = PREPARED.split("#images").next().unwrap().replace("1.34.3", "1.33.4");
     let more = format!("{staged}path /var/lib/keelson/bin/1.34.3/kubelet\n#{}\nversion = 2", containerd::CONFIG);
-    let mut world = in_service(host("", &[], &more));
-    assert_eq!(planned(&world), [""; 0]);
-    world.nodes[0].kubelet_update =
+    let mut cluster = in_service(host("", &[], &more));
+    assert_eq!(planned(&cluster), [""; 0]);
+    cluster.nodes[0].kubelet_update =
         Some(Update { from: "1.33.4".parse().ok(), needs_programs: true, needs_images: true, ..Update::default() });
     assert_eq!(
-        planned(&world),
+        planned(&cluster),
         [
             "put kubeadm in /var/lib/keelson/bin/1.34.3",
             "put kubectl in /var/lib/keelson/bin/1.34.3",
@@ -82,24 +82,25 @@ fn an_upgrade_stages_what_is_not_there_yet_and_leaves_containerd_alone() {
 fn the_kernel_must_be_right_now_and_at_boot() {
     let more = "#/proc/swaps\nFilename\n/swap.img\n#boot-sysctls\n/etc/sysctl.d/99-sysctl.conf:net.ipv4.ip_forward=0";
     let dual = "network: {cni: bridge, pods: [10.244.0.0/16, 'fd00:1::/56'], services: [10.96.0.0/12, 'fd00:2::/112']}";
-    let world = host(dual, &["br_netfilter"], more);
+    let cluster = host(dual, &["br_netfilter"], more);
     assert_eq!(
-        kernel::PART.look(&world, &world.nodes[0]).unwrap().args,
+        kernel::TASK.look(&cluster, &cluster.nodes[0]).unwrap().args,
         ["yes", "br_netfilter", "net.ipv6.conf.all.forwarding=1", "net.bridge.bridge-nf-call-ip6tables=1"]
     );
-    assert!(file(&world, &kernel::PART, "modules-load.d/keelson.conf").ends_with("\noverlay\nbr_netfilter\n"));
-    assert!(file(&world, &kernel::PART, "99-zz-keelson.conf").contains("\nnet.ipv4.ip_forward = 1\n"));
-    assert!(mends(&world, &world.nodes[0], "swap-enabled"));
-    let world = host("kubeadm: {kubelet: {failSwapOn: false}}", &[], "#/proc/swaps\nFilename\n/swap.img");
-    assert_eq!(planned(&world), [""; 0]);
+    assert!(file(&cluster, &kernel::TASK, "modules-load.d/keelson.conf").ends_with("\noverlay\nbr_netfilter\n"));
+    assert!(file(&cluster, &kernel::TASK, "99-zz-keelson.conf").contains("\nnet.ipv4.ip_forward = 1\n"));
+    assert!(mends(&cluster, &cluster.nodes[0], "swap-enabled"));
+    let cluster = host("kubeadm: {kubelet: {failSwapOn: false}}", &[], "#/proc/swaps\nFilename\n/swap.img");
+    assert_eq!(planned(&cluster), [""; 0]);
 }
 
 #[tokio::test]
 async fn everything_that_is_missing_is_listed_at_once() {
     let settings = "prepare: {kernel: check, kubernetes: check}\nartifacts: {bundle: b.tar}";
-    let world = host(settings, &["iptables /", "kubelet /", "runc", "forward 1"], "#/proc/swaps\nFilename\n/swap.img");
-    assert!(!mends(&world, &world.nodes[0], "swap-enabled"));
-    let error = admit(&world, &["kernel-net-prereqs".to_owned()], &step()).await.unwrap_err();
+    let cluster =
+        host(settings, &["iptables /", "kubelet /", "runc", "forward 1"], "#/proc/swaps\nFilename\n/swap.img");
+    assert!(!mends(&cluster, &cluster.nodes[0], "swap-enabled"));
+    let error = preflight(&cluster, &["kernel-net-prereqs".to_owned()], &step()).await.unwrap_err();
     let lines: Vec<&str> = error.message.lines().filter(|line| !line.starts_with("  fix:")).collect();
     assert_eq!(
         lines,
@@ -115,14 +116,14 @@ async fn everything_that_is_missing_is_listed_at_once() {
 
 #[tokio::test]
 async fn a_cluster_that_stays_as_it_is_does_not_need_its_bundle() {
-    let world = in_service(host("artifacts: {bundle: gone.tar}", &[], ""));
-    assert_eq!(planned(&world), [""; 0]);
-    admit(&world, &[], &step()).await.unwrap();
+    let cluster = in_service(host("artifacts: {bundle: gone.tar}", &[], ""));
+    assert_eq!(planned(&cluster), [""; 0]);
+    preflight(&cluster, &[], &step()).await.unwrap();
 }
 
 #[test]
 fn each_containerd_gets_its_own_format() {
-    let new = config(&world(Path::new("/"), ""));
+    let new = config(&cluster(Path::new("/"), ""));
     assert_eq!(new["version"], 3);
     assert_eq!(
         new["plugins"]["io.containerd.cri.v1.images"]["pinned_images"]["sandbox"],
@@ -144,9 +145,9 @@ async fn passwords_reach_the_hosts_files_and_neither_plans_nor_renderings() {
         "registries: [{{name: docker.io, {login}, mirrors: ['https://b.test/v2/hub', 'http://a.test']}}]\n\
          proxy: {{url: 'http://proxy.test:3128', noProxy: [.corp.test], {login}}}"
     );
-    let world = host(&settings, &[], "");
-    read_secrets(&world).await.unwrap();
-    let real = runtime::PART.look(&world, &world.nodes[0]).unwrap().files;
+    let cluster = host(&settings, &[], "");
+    read_secrets(&cluster).await.unwrap();
+    let real = runtime::TASK.look(&cluster, &cluster.nodes[0]).unwrap().files;
     let text = |file: &File| String::from_utf8_lossy(&file.content).into_owned();
     let holders: Vec<&File> =
         real.iter().filter(|file| text(file).contains("rd")).filter(|it| it.mode == 0o600).collect();
@@ -156,12 +157,12 @@ async fn passwords_reach_the_hosts_files_and_neither_plans_nor_renderings() {
     assert!(text(holders[1]).contains("\nHTTPS_PROXY='http://me:p%40ss%20%22w%5Crd%24@proxy.test:3128'\n"));
     assert!(text(holders[1]).ends_with(",cp1,192.0.2.11,10.244.0.0/16,10.96.0.0/12,.corp.test'\n"));
 
-    let rendered = runtime::PART.files(&world, &world.nodes[0]).unwrap();
-    for shown in rendered.iter().map(text).chain(planned(&world)) {
+    let rendered = runtime::TASK.files(&cluster, &cluster.nodes[0]).unwrap();
+    for shown in rendered.iter().map(text).chain(planned(&cluster)) {
         assert!(!shown.contains("p@ss") && !shown.contains("p%40ss"), "{shown}");
     }
     assert_eq!(
-        file(&world, &runtime::PART, "docker.io/hosts.toml")
+        file(&cluster, &runtime::TASK, "docker.io/hosts.toml")
             .lines()
             .filter(|it| it.contains('=') || it.contains('['))
             .collect::<Vec<_>>(),
@@ -179,8 +180,8 @@ async fn passwords_reach_the_hosts_files_and_neither_plans_nor_renderings() {
 #[test]
 fn an_active_firewall_gets_only_the_rules_that_it_lacks() {
     let rules = |more: &str| {
-        let world = host("", &[], more);
-        firewall::PART.look(&world, &world.nodes[0]).unwrap().args
+        let cluster = host("", &[], more);
+        firewall::TASK.look(&cluster, &cluster.nodes[0]).unwrap().args
     };
     let zones = |ports: &str| {
         format!(

@@ -6,34 +6,37 @@ mod scripts;
 use std::path::Path;
 
 use crate::actions::prelude::*;
-use crate::cluster::world::{Intent, Site};
+use crate::decide;
 use crate::inventory::{self, Purpose};
-use crate::sealed::Sealed;
+use crate::model::operation::Flags;
+use crate::model::workspace::Workspace;
+use crate::observe::Live;
+use crate::shared::Shared;
 use crate::ssh::Dialer;
 
 /// One blank node, which is to run init. `settings` are top-level lines of the inventory.
-fn world(folder: &Path, settings: &str) -> World {
+fn cluster(folder: &Path, settings: &str) -> Live {
     let network = if settings.contains("network:") { "" } else { "network: {cni: bridge}" };
     let text = format!(
         "apiVersion: keelson/v1\nname: test\nkubernetes: 1.34.3\nendpoint: 192.0.2.11:6443\n{network}\n\
          controlPlane: [{{name: cp1, host: 192.0.2.11}}]\n{settings}"
     );
     let inventory = inventory::parse(&text, &folder.join("test.yaml"), Purpose::Cluster).unwrap().inventory;
-    let site = Site {
-        inventory: Sealed::new(inventory),
+    let workspace = Workspace {
+        inventory: Shared::new(inventory),
         folder: folder.to_owned(),
         state_dir: folder.to_owned(),
-        dialer: Sealed::new(Dialer::new(Some(Path::new("/dev/null"))).unwrap()),
+        dialer: Shared::new(Dialer::new(Some(Path::new("/dev/null"))).unwrap()),
     };
-    let mut world = World::offline(&site, Intent::default()).unwrap();
-    world.decide().unwrap();
-    world.offline = false;
-    world
+    let mut cluster = Live::offline(&workspace, Flags::default()).unwrap();
+    *cluster = decide::decide(&cluster).unwrap();
+    cluster.offline = false;
+    cluster
 }
 
 /// The details of every step that would run, but the last.
-fn planned(world: &World) -> Vec<String> {
+fn planned(cluster: &Cluster) -> Vec<String> {
     let actions = super::ACTIONS.iter().filter(|(name, _)| *name != "prepare-host");
-    let changes = actions.filter_map(|(_, action)| action.plan(world, &world.nodes[0]));
+    let changes = actions.filter_map(|(_, action)| action.plan(cluster, &cluster.nodes[0]));
     changes.flat_map(|change| if change.details.is_empty() { vec![change.summary] } else { change.details }).collect()
 }

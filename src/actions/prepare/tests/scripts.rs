@@ -1,9 +1,9 @@
-use super::super::{admit, images, kernel, kubernetes, programs, ready, runtime};
 use super::*;
+use crate::actions::prepare::{images, kernel, kubernetes, preflight, programs, ready, runtime};
 use crate::artifacts::Arch;
 use crate::artifacts::bundle::Contents;
 use crate::artifacts::testing::{Files, Registry, gzip, step, tar};
-use crate::cluster::update::Update;
+use crate::model::component::Update;
 use crate::ssh::Host;
 use crate::ssh::testing::Sshd;
 
@@ -26,13 +26,13 @@ impl Machine {
     }
 
     async fn observe(&self, settings: &str) -> Run {
-        self.observe_for(world(self.sshd.folder(), settings)).await
+        self.observe_for(cluster(self.sshd.folder(), settings)).await
     }
 
-    async fn observe_for(&self, mut world: World) -> Run {
-        world.nodes[0].ssh = self.host.clone();
-        world.nodes[0].seen = Some(world.look_again(&world.nodes[0]).await.unwrap());
-        Run::new(world, Default::default(), Default::default())
+    async fn observe_for(&self, mut cluster: Live) -> Run {
+        cluster.nodes[0].ssh = self.host.clone();
+        cluster.nodes[0].seen = Some(cluster.observe_again(&cluster.nodes[0]).await.unwrap());
+        Run::new(cluster, Default::default(), Default::default())
     }
 
     async fn run(&self, run: &Run, action: &dyn Action) -> Result<Outcome> {
@@ -61,12 +61,12 @@ async fn bundle(machine: &Machine, versions: &str) -> String {
         "{versions}\nartifacts: {{mirror: '{}', cache: cache}}\nregistries: [{{name: example.test, mirrors: ['{}']}}]",
         files.url, registry.url
     );
-    let world = world(machine.sshd.folder(), &settings);
+    let cluster = cluster(machine.sshd.folder(), &settings);
     let real =
         |name: &str| format!("#!/bin/sh\nexec {} \"$@\"\n", machine.sshd.path(&format!("real/{name}"))).into_bytes();
     let mut contents =
-        Contents { arches: [machine.arch].into(), made_for: images::settings(&world), ..Contents::default() };
-    contents.wanted.files = programs(&world, machine.arch).unwrap();
+        Contents { arches: [machine.arch].into(), made_for: images::settings(&cluster), ..Contents::default() };
+    contents.wanted.files = programs(&cluster, machine.arch).unwrap();
     contents.wanted.images = ["example.test/app:1".to_owned(), pinned.clone()].into();
     for artifact in &contents.wanted.files {
         let content = match &artifact.file_name()[..4] {
@@ -76,7 +76,7 @@ async fn bundle(machine: &Machine, versions: &str) -> String {
         };
         files.publish(artifact, &content);
     }
-    world.artifacts.write_bundle(&contents, &machine.sshd.folder().join("b.tar"), &step()).await.unwrap();
+    cluster.artifacts.write_bundle(&contents, &machine.sshd.folder().join("b.tar"), &step()).await.unwrap();
     pinned
 }
 
@@ -95,9 +95,9 @@ async fn a_bare_host_gets_a_working_containerd_and_its_images_from_a_bundle() {
 
     let run = machine.observe(&settings).await;
     let ignored = ["kernel-net-prereqs", "swap-enabled", "missing-program"].map(str::to_owned);
-    admit(&run, &ignored, &step()).await.unwrap();
+    preflight(&run, &ignored, &step()).await.unwrap();
     assert!(machine.run(&run, &ready::Prepare).await.is_err());
-    for action in [&runtime::PART as &dyn Action, &images::Images, &ready::Prepare] {
+    for action in [&runtime::TASK as &dyn Action, &images::Images, &ready::Prepare] {
         assert_eq!(machine.run(&run, action).await.unwrap(), Outcome::Changed);
     }
     let unpacked = machine.sh("ctr -n k8s.io images check -q").await;
@@ -107,32 +107,32 @@ async fn a_bare_host_gets_a_working_containerd_and_its_images_from_a_bundle() {
     let effective = machine.sh("ls -d /var/lib/elsewhere && containerd config dump").await;
     assert!(effective.contains("SystemdCgroup = true") && effective.contains("registry.k8s.io/pause:3.10.1"));
     let run = machine.observe(&settings).await;
-    assert!(runtime::PART.plan(&run, &run.nodes[0]).is_none() && images::Images.plan(&run, &run.nodes[0]).is_none());
+    assert!(runtime::TASK.plan(&run, &run.nodes[0]).is_none() && images::Images.plan(&run, &run.nodes[0]).is_none());
     let good = machine.sh("cat /etc/containerd/config.toml").await;
 
     // Settings come, and go without a trace.
     let more = "proxy: {url: 'http://proxy.test'}\ncontainerd: {debug: {level: warn}}\n\
                 registries: [{name: example.test, mirrors: ['http://mirror.test']}]";
-    machine.run(&machine.observe(&format!("{settings}{more}")).await, &runtime::PART).await.unwrap();
+    machine.run(&machine.observe(&format!("{settings}{more}")).await, &runtime::TASK).await.unwrap();
     let listing = "find /etc/keelson /etc/containerd/certs.d /etc/systemd/system/containerd.service.d -type f | wc -l";
     assert_eq!(machine.sh(listing).await, "3\n");
-    machine.run(&machine.observe(&settings).await, &runtime::PART).await.unwrap();
+    machine.run(&machine.observe(&settings).await, &runtime::TASK).await.unwrap();
     assert_eq!(machine.sh(&format!("{listing}; cat /etc/containerd/config.toml")).await, format!("0\n{good}"));
     assert_eq!(machine.restarts(), 3);
 
     // containerd starts with this, but serves no CRI.
     let broken =
         machine.observe(&format!("{settings}containerd: {{disabled_plugins: [io.containerd.grpc.v1.cri]}}")).await;
-    assert!(machine.run(&broken, &runtime::PART).await.is_err());
+    assert!(machine.run(&broken, &runtime::TASK).await.is_err());
     assert_eq!(machine.sh("cat /etc/containerd/config.toml").await, good);
     machine.run(&broken, &ready::Prepare).await.unwrap();
     assert_eq!(machine.sh("ls /var/lib/keelson/incoming").await, "runtime-lock\n");
 
-    let mut upgrading = world(machine.sshd.folder(), &settings);
-    upgrading.nodes[0].course = Course::Stay;
+    let mut upgrading = cluster(machine.sshd.folder(), &settings);
+    upgrading.nodes[0].action = NodeAction::Keep;
     upgrading.nodes[0].kubelet_update =
         Some(Update { from: "1.33.4".parse().ok(), needs_programs: true, needs_images: true, ..Update::default() });
-    machine.run(&machine.observe_for(upgrading).await, &kubernetes::PART).await.unwrap();
+    machine.run(&machine.observe_for(upgrading).await, &kubernetes::TASK).await.unwrap();
     let staged = machine.sh("! command -v kubeadm && cd /var/lib/keelson/bin && echo */*").await;
     assert_eq!(staged, "1.34.3/kubeadm 1.34.3/kubelet\n");
 }
@@ -145,7 +145,7 @@ async fn swap_leaves_fstab_and_nothing_else_does() {
     let files = [File::new("/etc/fstab", 0o644, fstab), File::new("/usr/local/sbin/swapoff", 0o755, "#!/bin/sh\n")];
     machine.host.write(&files).await.unwrap();
     // Only the files are under test: the kernel is shared, so swapoff does nothing and no module is named.
-    let command = Command::script("kernel", kernel::PART.script, ["/var/lib/keelson/incoming/kernel.1", "yes"]);
+    let command = Command::script("kernel", kernel::TASK.script, ["/var/lib/keelson/incoming/kernel.1", "yes"]);
     machine.host.ok(command).await.unwrap();
     assert_eq!(machine.sh("cat /etc/fstab").await, fstab.replace("/swap.img", "# Turned off by Keelson: /swap.img"));
     assert_eq!(machine.sh("cat /var/lib/keelson/backup/etc/fstab").await, fstab);

@@ -13,10 +13,10 @@ use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::cluster::endpoint::Anyone;
-use crate::cluster::https;
+use crate::clients::https;
+use crate::clients::tls::Anyone;
 use crate::error::{OrFail, Result, Symptom};
-use crate::sealed::Sealed;
+use crate::shared::Shared;
 use crate::ssh::{Host, Listener, Stream};
 
 const DEADLINE: Duration = Duration::from_secs(3);
@@ -52,13 +52,13 @@ impl std::fmt::Display for Reply {
     }
 }
 
-pub(in super::super) struct Greeter {
-    acceptor: Sealed<TlsAcceptor>,
-    connector: Sealed<TlsConnector>,
+pub(in super::super) struct ProbeServer {
+    acceptor: Shared<TlsAcceptor>,
+    connector: Shared<TlsConnector>,
     certificate: CertificateDer<'static>,
 }
 
-impl Greeter {
+impl ProbeServer {
     pub(super) fn new() -> Result<Self> {
         let make = || -> Result<Self, Box<dyn std::error::Error>> {
             let made = rcgen::generate_simple_self_signed(["keelson-probe".to_owned()])?;
@@ -76,7 +76,7 @@ impl Greeter {
             let client = https::builder().dangerous().with_custom_certificate_verifier(Arc::new(Anyone));
             let mut client = client.with_client_auth_cert(vec![certificate.clone()], key())?;
             client.resumption = rustls::client::Resumption::disabled();
-            let (acceptor, connector) = (Sealed::new(Arc::new(server).into()), Sealed::new(Arc::new(client).into()));
+            let (acceptor, connector) = (Shared::new(Arc::new(server).into()), Shared::new(Arc::new(client).into()));
             Ok(Self { acceptor, connector, certificate })
         };
         make().or_fail("cannot make a certificate for the probe")
@@ -135,7 +135,7 @@ impl Greeter {
     }
 }
 
-fn answer(acceptor: Sealed<TlsAcceptor>, node: String, stream: Stream) -> BoxFuture<'static, std::io::Result<()>> {
+fn answer(acceptor: Shared<TlsAcceptor>, node: String, stream: Stream) -> BoxFuture<'static, std::io::Result<()>> {
     Box::pin(async move {
         let mut stream = acceptor.accept(stream).await?;
         head(&mut stream).await?;

@@ -5,15 +5,16 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 
-use super::super::observed::dropping;
-use super::super::{Mode, Scope, bounded};
-use crate::cluster::endpoint::{self, Served};
-use crate::cluster::node::Node;
-use crate::cluster::world::World;
-use crate::cluster::{api, wait};
+use crate::clients::api;
+use crate::clients::tls::{self, Served};
 use crate::diagnose::finding::Finding;
+use crate::diagnose::probes::observed::dropping;
+use crate::diagnose::probes::{Mode, Scope, bounded};
+use crate::engine::wait;
 use crate::error::{Error, Result, Symptom};
 use crate::inventory::Hairpin;
+use crate::model::node::Node;
+use crate::observe::{Live, endpoint};
 
 /// One lost request is no finding.
 const RETRY: Duration = Duration::from_secs(2);
@@ -21,54 +22,54 @@ const RETRY: Duration = Duration::from_secs(2);
 /// `only` keeps to the node of a step that failed. The facts are old by then, so the API servers are asked again.
 pub(in super::super) fn examine<'a>(scope: Scope<'a>, only: Option<&'a Node>) -> BoxFuture<'a, Vec<Finding>> {
     Box::pin(async move {
-        let world = scope.world;
+        let cluster = scope.cluster;
         let is_ready = |node: &'a Node| {
-            async move { node.api_ready && only.is_none() || only.is_some() && ready(world, node).await.is_ok() }
+            async move { node.api_ready && only.is_none() || only.is_some() && ready(cluster, node).await.is_ok() }
                 .boxed()
         };
-        let readiness = join_all(world.sources().into_iter().map(is_ready).collect::<Vec<_>>()).await;
-        let ready: Vec<&Node> = world.sources().into_iter().zip(readiness).filter(|it| it.1).map(|it| it.0).collect();
+        let readiness = join_all(cluster.sources().into_iter().map(is_ready).collect::<Vec<_>>()).await;
+        let ready: Vec<&Node> = cluster.sources().into_iter().zip(readiness).filter(|it| it.1).map(|it| it.0).collect();
         let Some(&first) = ready.first() else { return Vec::new() };
-        let Some(from) = endpoint::outsider(world) else {
+        let Some(from) = endpoint::outsider(cluster) else {
             return vec![Finding::not_run(super::WHAT, "no host outside its pool can dial it")];
         };
 
-        if let Err(error) = wait::retry(RETRY, || endpoint::authenticates(world, from)).await {
+        if let Err(error) = wait::retry(RETRY, || endpoint::authenticates(cluster, from)).await {
             // It may be this one host that is cut off.
-            let second = Some(first).filter(|it| it.name != from.name && crosses(world, it));
+            let second = Some(first).filter(|it| it.name != from.name && crosses(cluster, it));
             return vec![match second {
-                Some(other) if error.cause.is_none() && endpoint::authenticates(world, other).await.is_ok() => {
+                Some(other) if error.cause.is_none() && endpoint::authenticates(cluster, other).await.is_ok() => {
                     cut_off(scope, from, &error)
                 }
-                _ => failure(scope, &error, burst(world, from, 1).await.pop().and_then(Result::ok)),
+                _ => failure(scope, &error, burst(cluster, from, 1).await.pop().and_then(Result::ok)),
             }];
         }
 
         let wanted = |node: &&Node| only.map_or(scope.covers(node), |only| only.name == node.name);
-        let nodes: Vec<&Node> = scope.nodes().filter(wanted).filter(|node| crosses(world, node)).collect();
+        let nodes: Vec<&Node> = scope.nodes().filter(wanted).filter(|node| crosses(cluster, node)).collect();
         let checks: Vec<_> = nodes.into_iter().map(|node| own_way(scope, node, ready.len()).boxed()).collect();
         let mut found: Vec<Finding> = bounded(checks).await.into_iter().flatten().collect();
-        if scope.mode != Mode::Apply && only.is_none() && world.pools.iter().any(|pool| pool.driver.is_none()) {
-            let served: Vec<Served> = burst(world, from, 10 * ready.len()).await.into_iter().flatten().collect();
-            found.extend(left_out(world, &ready, &served));
+        if scope.mode != Mode::Apply && only.is_none() && cluster.pools.iter().any(|pool| pool.driver.is_none()) {
+            let served: Vec<Served> = burst(cluster, from, 10 * ready.len()).await.into_iter().flatten().collect();
+            found.extend(left_out(cluster, &ready, &served));
         }
         found
     })
 }
 
-async fn ready(world: &World, node: &Node) -> Result<()> {
-    api::ready(&world.api_server(node).await?).await
+async fn ready(cluster: &Live, node: &Node) -> Result<()> {
+    api::ready(&cluster.api_server(node).await?).await
 }
 
 /// Its connections to the endpoint are meant to go through the balancer.
-fn crosses(world: &World, node: &Node) -> bool {
-    let plain = world.hairpin() == Hairpin::None && !world.redirects_to_self();
-    !node.facts().swallows(&world.inventory.endpoint.host) && (plain || !node.is_control_plane())
+fn crosses(cluster: &Live, node: &Node) -> bool {
+    let plain = cluster.hairpin() == Hairpin::None && !cluster.redirects_to_self();
+    !node.facts().swallows(&cluster.inventory.endpoint.host) && (plain || !node.is_control_plane())
 }
 
-async fn burst(world: &World, from: &Node, count: usize) -> Vec<Result<Served>> {
-    let place = &world.inventory.endpoint;
-    join_all((0..count).map(|_| endpoint::served(from, &place.host, place.port).boxed()).collect::<Vec<_>>()).await
+async fn burst(cluster: &Live, from: &Node, count: usize) -> Vec<Result<Served>> {
+    let place = &cluster.inventory.endpoint;
+    join_all((0..count).map(|_| tls::served(&from.ssh, &place.host, place.port).boxed()).collect::<Vec<_>>()).await
 }
 
 fn cut_off(scope: Scope, node: &Node, error: &Error) -> Finding {
@@ -84,9 +85,9 @@ fn cut_off(scope: Scope, node: &Node, error: &Error) -> Finding {
 
 async fn own_way(scope: Scope<'_>, node: &Node, servers: usize) -> Option<Finding> {
     let member = node.api_ready && scope.mode != Mode::Apply;
-    let mut replies = burst(scope.world, node, if member { 3 * servers } else { 1 }).await;
+    let mut replies = burst(scope.cluster, node, if member { 3 * servers } else { 1 }).await;
     if replies.iter().any(Result::is_err) {
-        replies = burst(scope.world, node, 4 * servers).await;
+        replies = burst(scope.cluster, node, 4 * servers).await;
     }
     let error = replies.iter().find_map(|reply| reply.as_ref().err())?;
     let answered: Vec<&Served> = replies.iter().flatten().collect();
@@ -115,12 +116,12 @@ fn failure(scope: Scope, error: &Error, served: Option<Served>) -> Finding {
 }
 
 /// For a balancer that cannot be asked. Each API server's certificate has its node's name.
-fn left_out(world: &World, ready: &[&Node], served: &[Served]) -> Vec<Finding> {
+fn left_out(cluster: &Live, ready: &[&Node], served: &[Served]) -> Vec<Finding> {
     let (reached, missed): (Vec<&Node>, Vec<&Node>) =
         ready.iter().partition(|node| served.iter().any(|served| served.names.contains(&node.name)));
     let names: Vec<&str> = reached.iter().map(|node| node.name.as_str()).collect();
     let text =
-        format!("{} connections to {} reached only {}", served.len(), world.inventory.endpoint, names.join(", "));
+        format!("{} connections to {} reached only {}", served.len(), cluster.inventory.endpoint, names.join(", "));
     let finding = match reached.len() {
         0 => {
             return vec![Finding::not_run("the balancer's membership", "no certificate names a node of the inventory")];

@@ -10,19 +10,20 @@ use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-pub(super) use self::greeter::Greeter;
+pub(super) use self::greeter::ProbeServer;
 use self::greeter::Reply;
 use self::verdict::Sightings;
-use super::responder::Responders;
+use super::responder::ProbeListeners;
 use super::survey::Surveys;
 use super::{Mode, Scope, bounded, fixes};
 use crate::balancer::Health;
-use crate::cluster::node::{Course, Node};
-use crate::cluster::{endpoint, wait};
+use crate::clients::tls;
 use crate::diagnose::finding::Finding;
-use crate::engine::StepContext;
+use crate::engine::{StepContext, wait};
 use crate::error::Symptom;
 use crate::inventory::Driver;
+use crate::model::node::{Node, NodeAction};
+use crate::observe::endpoint;
 
 const WHAT: &str = "the balancer";
 const ROUND: Duration = Duration::from_millis(250);
@@ -31,21 +32,21 @@ const GLANCE: Duration = Duration::from_millis(500);
 const FALL: Duration = Duration::from_secs(20);
 
 /// The nodes that get a greeter on the API server's port.
-pub(super) struct Trial {
-    greeter: Greeter,
+pub(super) struct LbTest {
+    greeter: ProbeServer,
     nodes: Vec<String>,
 }
 
 /// The drivers have inspected every balancer, so `apply` need not wait for health checks to learn the same.
 fn is_inspected(scope: Scope) -> bool {
-    let pools = &scope.world.pools;
+    let pools = &scope.cluster.pools;
     scope.mode == Mode::Apply && !pools.is_empty() && pools.iter().all(|pool| pool.driver.is_some())
 }
 
-impl Trial {
+impl LbTest {
     /// Where none is due, the findings say whether one should have been.
     pub(super) fn plan(scope: Scope, surveys: &Surveys) -> (Option<Self>, Vec<Finding>) {
-        let pools = &scope.world.pools;
+        let pools = &scope.cluster.pools;
         if scope.mode == Mode::Doctor || !scope.is_untouched() || scope.busy || is_inspected(scope) {
             return (None, Vec::new());
         }
@@ -56,30 +57,30 @@ impl Trial {
         if surveys.values().any(|survey| survey.value("kube-vip").is_some()) {
             return skipped("kube-vip claims its address only once an API server runs");
         }
-        if scope.nodes().any(|node| node.is_control_plane() && fixes::by_apply(scope.world, node, "ports-blocked")) {
+        if scope.nodes().any(|node| node.is_control_plane() && fixes::by_apply(scope.cluster, node, "ports-blocked")) {
             return skipped("`keelson apply` has yet to open the hosts' firewalls, and tests it after init");
         }
         let can_answer = |node: &&Node| {
             // In `apply`, kubeadm starts next, and only the first node may look healthy to the balancer by then.
-            (scope.mode == Mode::Check || node.course == Course::Init)
+            (scope.mode == Mode::Check || node.action == NodeAction::Init)
                 && node.is_control_plane()
-                && node.trouble.is_none()
-                && surveys.get(&node.name).is_some_and(|survey| !survey.holds(scope.world.port()))
+                && node.error.is_none()
+                && surveys.get(&node.name).is_some_and(|survey| !survey.listens_on(scope.cluster.port()))
                 && pools.iter().all(|pool| pool.enables(&node.name) != Some(false))
         };
         let nodes: Vec<String> = scope.nodes().filter(can_answer).map(|node| node.name.clone()).collect();
-        match Greeter::new() {
+        match ProbeServer::new() {
             _ if nodes.is_empty() => skipped("no member of its pool can run a responder"),
             Ok(greeter) => (Some(Self { greeter, nodes }), Vec::new()),
             Err(error) => skipped(&error.message),
         }
     }
 
-    pub(super) fn greeter_for(&self, node: &Node) -> Option<&Greeter> {
+    pub(super) fn greeter_for(&self, node: &Node) -> Option<&ProbeServer> {
         self.nodes.contains(&node.name).then_some(&self.greeter)
     }
 
-    pub(super) async fn run(&self, scope: Scope<'_>, responders: &mut Responders) -> Vec<Finding> {
+    pub(super) async fn run(&self, scope: Scope<'_>, responders: &mut ProbeListeners) -> Vec<Finding> {
         let (mut seen, mut found, mut since) = (Sightings::default(), Vec::new(), Instant::now());
         for (name, responder) in self.nodes.iter().filter_map(|name| Some((name, responders.get(name)?))) {
             since = responder.since;
@@ -125,7 +126,7 @@ impl Trial {
             }
         }
         seen.seconds = since.elapsed().as_secs();
-        found.extend(verdict::judge(scope.world, &seen));
+        found.extend(verdict::judge(scope.cluster, &seen));
         found
     }
 
@@ -137,17 +138,17 @@ impl Trial {
         seen: &mut Sightings,
         enough: impl Fn(&Sightings) -> bool,
     ) {
-        let endpoint = &scope.world.inventory.endpoint;
+        let endpoint = &scope.cluster.inventory.endpoint;
         let mut rounds = tokio::time::interval(ROUND);
         rounds.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             rounds.tick().await;
-            let count = 2 * scope.world.control_plane().count();
+            let count = 2 * scope.cluster.control_plane().count();
             let bursts: Vec<_> = observers.iter().map(|node| self.burst(scope, node, count)).collect();
             let bursts = join_all(bursts).await;
             seen.steady = bursts.iter().any(|replies| replies.iter().all(|reply| matches!(reply, Reply::Passed(_))));
-            if seen.reached().is_empty() && !seen.steady && endpoint.port != scope.world.port() {
-                let reply = self.greeter.dial(&observers[0].ssh, &endpoint.host, scope.world.port()).await;
+            if seen.reached().is_empty() && !seen.steady && endpoint.port != scope.cluster.port() {
+                let reply = self.greeter.dial(&observers[0].ssh, &endpoint.host, scope.cluster.port()).await;
                 seen.other_port |=
                     matches!(reply, Reply::Passed(_)) && bursts.iter().flatten().all(|it| *it == Reply::Refused);
             }
@@ -163,20 +164,20 @@ impl Trial {
 
     /// Every node needs the endpoint, and a member may find only itself there.
     async fn dial_from_each(&self, scope: Scope<'_>, seen: &mut Sightings) {
-        let endpoint = &scope.world.inventory.endpoint.host;
+        let endpoint = &scope.cluster.inventory.endpoint.host;
         let mut nodes: Vec<&Node> = scope.nodes().filter(|node| !node.facts().swallows(endpoint)).collect();
         // What looks wrong is tried again, with fewer others dialling.
         for again in [false, true] {
-            let members = scope.world.control_plane().count();
+            let members = scope.cluster.control_plane().count();
             let count = |node: &Node| if node.is_control_plane() || again { 4 * members } else { 1 };
             let bursts = bounded(nodes.iter().map(|node| self.burst(scope, node, count(node)).boxed()).collect()).await;
             seen.from_each.extend(nodes.iter().map(|node| node.name.clone()).zip(bursts));
-            nodes.retain(|node| verdict::of_node(scope.world, node, seen).is_some());
+            nodes.retain(|node| verdict::of_node(scope.cluster, node, seen).is_some());
         }
     }
 
     async fn burst(&self, scope: Scope<'_>, from: &Node, count: usize) -> Vec<Reply> {
-        let endpoint = &scope.world.inventory.endpoint;
+        let endpoint = &scope.cluster.inventory.endpoint;
         let dials: Vec<_> = (0..count).map(|_| self.greeter.dial(&from.ssh, &endpoint.host, endpoint.port)).collect();
         join_all(dials).await
     }
@@ -184,7 +185,7 @@ impl Trial {
 
 /// A worker and a control-plane host, so that one host's trouble is not taken for the balancer's. With no worker, all.
 fn observers(scope: Scope<'_>) -> Vec<&Node> {
-    let able = scope.nodes().filter(|node| !node.facts().swallows(&scope.world.inventory.endpoint.host));
+    let able = scope.nodes().filter(|node| !node.facts().swallows(&scope.cluster.inventory.endpoint.host));
     let members = able.clone().filter(|node| node.is_control_plane());
     match able.clone().find(|node| !node.is_control_plane()) {
         Some(worker) => [worker].into_iter().chain(members.last()).collect(),
@@ -194,12 +195,12 @@ fn observers(scope: Scope<'_>) -> Vec<&Node> {
 
 /// What HAProxy's runtime API does not tell: whether its frontend is on the endpoint's port, and whether it ends TLS.
 pub(super) async fn glance(scope: Scope<'_>) -> Option<Finding> {
-    let (world, place) = (scope.world, &scope.world.inventory.endpoint);
-    let haproxy = world.pools.iter().all(|pool| matches!(pool.settings.driver, Driver::Haproxy(_)));
-    let from = endpoint::outsider(world).filter(|_| haproxy && is_inspected(scope) && scope.is_untouched())?;
+    let (cluster, place) = (scope.cluster, &scope.cluster.inventory.endpoint);
+    let haproxy = cluster.pools.iter().all(|pool| matches!(pool.settings.driver, Driver::Haproxy(_)));
+    let from = endpoint::outsider(cluster).filter(|_| haproxy && is_inspected(scope) && scope.is_untouched())?;
     let seen = |what: &str| format!("{place}, from {}: {what}", from.name);
-    match tokio::time::timeout(GLANCE, endpoint::served(from, &place.host, place.port)).await.ok()? {
-        Ok(_) if world.pools.iter().all(|pool| pool.strangers().next().is_none()) => {
+    match tokio::time::timeout(GLANCE, tls::served(&from.ssh, &place.host, place.port)).await.ok()? {
+        Ok(_) if cluster.pools.iter().all(|pool| pool.unknown_members().next().is_none()) => {
             Some(Finding::error("lb-tls-termination", seen("a TLS handshake succeeds, although no API server runs")))
         }
         Err(error) if error.shows(Symptom::NothingListens) => {
@@ -211,15 +212,15 @@ pub(super) async fn glance(scope: Scope<'_>) -> Option<Finding> {
 
 /// Where Keelson cannot drain the joiners, waits until the responders of a recent `check` no longer make them look healthy.
 pub(super) async fn forgotten(scope: Scope<'_>, step: &StepContext) -> Vec<Finding> {
-    let (world, mut found) = (scope.world, Vec::new());
+    let (cluster, mut found) = (scope.cluster, Vec::new());
     let pools =
-        world.pools.iter().filter(|pool| scope.mode == Mode::Apply && scope.is_untouched() && !pool.is_managed());
+        cluster.pools.iter().filter(|pool| scope.mode == Mode::Apply && scope.is_untouched() && !pool.is_managed());
     let readers: Vec<_> = pools.filter_map(|pool| pool.reader()).collect();
     for driver in readers {
-        let targets = world.targets();
+        let targets = cluster.targets();
         let down = wait::until(step, "the balancer to see that no API server runs yet", FALL, || async {
             let members = driver.members(&targets).await?;
-            let joins = |name: &String| world.node(name).is_some_and(|node| node.course == Course::Join);
+            let joins = |name: &String| cluster.node(name).is_some_and(|node| node.action == NodeAction::Join);
             match members
                 .iter()
                 .find(|it| it.enabled && it.health == Health::Healthy && it.node.as_ref().is_some_and(joins))

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::greeter::Reply;
-use crate::cluster::node::Node;
-use crate::cluster::pool::Pool;
-use crate::cluster::world::World;
 use crate::diagnose::finding::Finding;
 use crate::diagnose::probes::observed::{dropping, handled};
 use crate::inventory::Hairpin;
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+use crate::model::pool::Pool;
 
 #[derive(Default)]
 pub(super) struct Sightings {
@@ -70,15 +70,15 @@ fn tally(replies: &[Reply]) -> String {
     kinds.into_iter().map(|kind| format!("{kind}, {} of {}", count(kind), replies.len())).collect::<Vec<_>>().join("; ")
 }
 
-pub(super) fn judge(world: &World, seen: &Sightings) -> Vec<Finding> {
-    let (endpoint, reached) = (&world.inventory.endpoint, seen.reached());
+pub(super) fn judge(cluster: &Cluster, seen: &Sightings) -> Vec<Finding> {
+    let (endpoint, reached) = (&cluster.inventory.endpoint, seen.reached());
     let through = |id| Finding::error(id, format!("{endpoint}, {}", seen.last_round()));
     let foreign = seen.all().any(|reply| *reply == Reply::Foreign);
     if seen.all().any(|reply| matches!(reply, Reply::Stripped(_))) || (foreign && reached.is_empty()) {
         return vec![through("lb-tls-termination")];
     }
     if seen.other_port {
-        let fix = format!("Port {} answers there. Put that port in `endpoint`.", world.port());
+        let fix = format!("Port {} answers there. Put that port in `endpoint`.", cluster.port());
         return vec![through("lb-port-mismatch").with_fix(fix)];
     }
     if seen.all().all(|reply| *reply == Reply::Refused) {
@@ -86,13 +86,13 @@ pub(super) fn judge(world: &World, seen: &Sightings) -> Vec<Finding> {
     }
 
     let unseen = seen.unseen().into_iter().map(|node| {
-        let is_listed = world.pools.iter().any(|pool| pool.member(node).is_some());
+        let is_listed = cluster.pools.iter().any(|pool| pool.member(node).is_some());
         let id = if is_listed || reached.is_empty() { "lb-backend-unavailable" } else { "lb-member-missing" };
         let others = match reached.iter().map(String::as_str).collect::<Vec<_>>().join(", ") {
             names if names.is_empty() => seen.last_round(),
             names => format!("requests did reach {names}"),
         };
-        let (port, seconds) = (world.port(), seen.seconds);
+        let (port, seconds) = (cluster.port(), seen.seconds);
         let finding =
             Finding::error(id, format!("nothing sent to {endpoint} reached its port {port} in {seconds} s; {others}"));
         let fix = format!(
@@ -103,13 +103,13 @@ pub(super) fn judge(world: &World, seen: &Sightings) -> Vec<Finding> {
     });
     let stranger = foreign
         .then(|| Finding::warning("lb-member-unknown", format!("{endpoint}: some requests were {}", Reply::Foreign)));
-    let each = seen.from_each.keys().filter_map(|name| of_node(world, world.node(name)?, seen));
+    let each = seen.from_each.keys().filter_map(|name| of_node(cluster, cluster.node(name)?, seen));
     unseen.chain(each).chain(stranger).collect()
 }
 
 /// What is wrong with one node's own use of the endpoint, which works for others.
-pub(super) fn of_node(world: &World, node: &Node, seen: &Sightings) -> Option<Finding> {
-    let (name, endpoint, replies) = (&node.name, &world.inventory.endpoint, seen.from_each.get(&node.name)?);
+pub(super) fn of_node(cluster: &Cluster, node: &Node, seen: &Sightings) -> Option<Finding> {
+    let (name, endpoint, replies) = (&node.name, &cluster.inventory.endpoint, seen.from_each.get(&node.name)?);
     let evidence = format!("{endpoint}, from {name}: {}", tally(replies));
     let itself = Reply::Passed(name.clone());
     let all = |kind: &Reply| replies.iter().all(|reply| reply == kind);
@@ -121,13 +121,13 @@ pub(super) fn of_node(world: &World, node: &Node, seen: &Sightings) -> Option<Fi
     let lost = replies.contains(&Reply::Silent) && !replies.contains(&itself) && (any_passed || !seen.spread);
     let finding = if is_member && local {
         let finding = Finding::error("lb-hairpin", evidence);
-        match world.hairpin() != Hairpin::None || world.pools.iter().all(Pool::is_managed) {
+        match cluster.hairpin() != Hairpin::None || cluster.pools.iter().all(Pool::is_managed) {
             true => handled(finding),
             false => finding.with_fix(
                 "Set `hairpin: local` under `loadBalancer`, so that Keelson redirects a node while it joins.",
             ),
         }
-    } else if is_member && world.redirects_to_self() && (lost || !any_passed) {
+    } else if is_member && cluster.redirects_to_self() && (lost || !any_passed) {
         // It will not use the balancer at all.
         handled(dropping(evidence))
     } else if is_member && lost && seen.reached().contains(name) {

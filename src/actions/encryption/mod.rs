@@ -1,0 +1,11 @@
+//! Encrypting Secrets at rest.
+
+pub(super) mod key;
+mod rewrite;
+
+pub(super) const ACTIONS: super::Actions = &[
+    ("create-encryption-key", &key::Create),
+    ("copy-encryption-key", &key::Distribute),
+    ("remove-encryption-key", &key::Withdraw),
+    ("rewrite-secrets", &rewrite::Rewrite),
+];

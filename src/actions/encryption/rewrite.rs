@@ -1,0 +1,110 @@
+//! Brings the Secrets in etcd into the form that the API servers now write.
+
+use futures::{StreamExt, TryStreamExt};
+use http::{Method, StatusCode};
+use serde_json::json;
+
+use crate::actions::prelude::*;
+use crate::clients::api::{Api, escape};
+use crate::clients::etcd::Etcd;
+use crate::kubeadm::encryption_key::CIPHERTEXT;
+use crate::model::cluster::ClusterState;
+use crate::model::encryption::{FLAG, Stage};
+
+/// A Secret may be a megabyte.
+const PAGE: usize = 50;
+const AT_ONCE: usize = 4;
+
+pub(super) struct Rewrite;
+
+#[async_trait]
+impl Action for Rewrite {
+    fn plan(&self, cluster: &Cluster, _: &Node) -> Option<Change> {
+        let encryption = cluster.encryption;
+        let pending = cluster.control_plane().any(|node| node.is_active() && node.is_pending(Pending::Rewrite));
+        let summary = match encryption.next {
+            Stage::Off => return None,
+            _ if encryption.is_halfway() => {
+                "see that every API server has the key. Then each restarts once more, and every Secret is encrypted"
+            }
+            _ if cluster.state == ClusterState::Absent => "see that etcd holds no Secret in clear text",
+            Stage::Reading => "store every Secret in clear text again",
+            Stage::Writing => "encrypt the Secrets that are stored in clear text",
+        };
+        (encryption.is_changing() || pending).then(|| Change::new(summary))
+    }
+
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(60 * 60)
+    }
+
+    async fn run(&self, run: &Run, _: &Node, step: &StepContext) -> Result<Outcome> {
+        let flag = format!("--{FLAG}={}", run.desired.api_server_flag(FLAG).unwrap_or_default());
+        let servers = || run.control_plane().filter(|node| node.is_active());
+        for node in servers() {
+            let grep = ["grep", "-qF", "-e", &flag, "/etc/kubernetes/manifests/kube-apiserver.yaml"];
+            if node.ssh.run(Command::new(grep)).await?.code != 0 {
+                return Err(Error::failed(format!("the API server of {} does not have {flag}", node.name))
+                    .with_fix("look for a patch under kubeadm.patches that replaces its command"));
+            }
+        }
+        if run.encryption.is_halfway() {
+            return Ok(Outcome::Unchanged);
+        }
+        let prefix = run.desired.api_server_flag("etcd-prefix").unwrap_or("registry").trim_matches('/');
+        let encrypted = run.encryption.next == Stage::Writing;
+        let count = rewrite(run.api().await?, &run.survivor(None).await?.0, prefix, encrypted, step).await?;
+        for node in servers() {
+            Pending::clear(&node.ssh, &[Pending::Rewrite]).await?;
+        }
+        Ok(crate::actions::outcome(count > 0))
+    }
+}
+
+/// Returns how many Secrets were in the other form, once etcd shows that none is.
+pub(super) async fn rewrite(
+    api: &Api,
+    etcd: &Etcd,
+    prefix: &str,
+    encrypted: bool,
+    step: &StepContext,
+) -> Result<usize> {
+    step.waiting("etcd to list the Secrets");
+    let names = in_other_form(etcd, prefix, encrypted).await?;
+    for (index, page) in names.chunks(PAGE).enumerate() {
+        step.waiting(format!("{} Secrets to be stored again", names.len() - index * PAGE));
+        let touches: Vec<_> = page.iter().map(|name| touch(api, name)).collect();
+        futures::stream::iter(touches).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+    }
+    if let Some(name) = in_other_form(etcd, prefix, encrypted).await?.first() {
+        let form = if encrypted { "in clear text" } else { "encrypted" };
+        return Err(Error::failed(format!("etcd still holds the Secret {name} {form}")));
+    }
+    step.output(&format!("{} Secrets were stored again", names.len()));
+    Ok(names.len())
+}
+
+/// Each as NAMESPACE/NAME.
+async fn in_other_form(etcd: &Etcd, prefix: &str, encrypted: bool) -> Result<Vec<String>> {
+    // "0" is the character after "/".
+    let (folder, end) = (format!("/{prefix}/secrets/"), format!("/{prefix}/secrets0"));
+    let (mut names, mut start) = (Vec::new(), folder.clone());
+    loop {
+        let page = etcd.range(&start, &end, PAGE).await?;
+        let Some((last, _)) = page.last() else { return Ok(names) };
+        start = format!("{last}\0");
+        let other = page.iter().filter(|(_, value)| value.starts_with(CIPHERTEXT) != encrypted);
+        names.extend(other.filter_map(|(key, _)| key.strip_prefix(&folder).map(str::to_owned)));
+    }
+}
+
+/// An API server stores a Secret again if it read it in another form than it writes, even when nothing has changed.
+async fn touch(api: &Api, name: &str) -> Result<()> {
+    let (namespace, secret) = name.split_once('/').unwrap_or_default();
+    let path = format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(secret));
+    let answer = api.request(Method::PATCH, &path, Some(("application/merge-patch+json", &json!({})))).await?;
+    if answer.status.is_success() || answer.status == StatusCode::NOT_FOUND {
+        return Ok(());
+    }
+    Err(Error::failed(format!("the API would not store the Secret {name} again: {}", answer.message())))
+}

@@ -1,0 +1,85 @@
+//! Wipes a host that etcd no longer lists.
+
+use crate::actions::encryption::key;
+use crate::actions::prelude::*;
+use crate::balancer::builtin::Builtin;
+use crate::engine::wait;
+use crate::host::job;
+use crate::host::records::Component;
+use crate::model::component;
+
+const SCRIPT: &str =
+    concat!(include_str!("../../../remote/rollout/pods.sh"), include_str!("../../../remote/host/reset.sh"));
+
+pub(super) struct Reset;
+
+/// What a wipe deletes beyond kubeadm's files. Only a control-plane node that joins again has a use for them.
+pub(in crate::actions) fn deletions(cluster: &Cluster, node: &Node, for_good: bool) -> Vec<String> {
+    let leftovers = cluster.leftovers(node).into_iter().filter(|_| for_good || !node.is_control_plane());
+    leftovers.map(|leftover| leftover.deletion()).collect()
+}
+
+/// With `for_good`, the host is also freed for other clusters.
+pub(in crate::actions) async fn wipe(run: &Run, node: &Node, step: &StepContext, for_good: bool) -> Result<()> {
+    job::stop(&node.ssh).await?;
+    if for_good && (node.runs_balancer || node.shows_balancer()) {
+        Builtin::new(node.ssh.clone(), &run.inventory.name).unconfigure().await?;
+    }
+    let kubelet = component::applied(run, node, Component::Kubelet);
+    let returns = node.config.is_some() && !node.is_listed_absent();
+    let flag = |set: bool| if set { "yes" } else { "" };
+    let socket = kubelet["criSocket"].as_str().unwrap_or_default();
+    let mut args = vec![run.current.etcd_data_dir(), socket, flag(for_good), flag(returns)];
+    if for_good || !node.is_control_plane() {
+        args.extend(run.leftovers(node).iter().map(|leftover| leftover.path));
+    }
+    step.waiting("kubeadm reset");
+    run.job(node, step, "reset", SCRIPT, &args).await?;
+    if run.state_now(node).await?.has_cluster_state() {
+        return Err(Error::failed(format!("{} still holds parts of the cluster after its reset", node.name)));
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Action for Reset {
+    fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
+        if !node.absent {
+            let change =
+                Change::destructive("wipe what kubeadm left on the host").with_details(deletions(cluster, node, false));
+            return node.facts().has_cluster_state().then_some(change);
+        }
+        // A host that goes on under another name is wiped in that name.
+        let renamed = node.needs_cleanup && cluster.nodes.iter().any(|other| other.former_name() == Some(&node.name));
+        (node.is_usable() && !renamed)
+            .then(|| Change::destructive("wipe Kubernetes from the host").with_details(deletions(cluster, node, true)))
+    }
+
+    async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
+        job::stop(&node.ssh).await?;
+        let (_, membership) =
+            wait::until(step, "etcd to have a quorum", Duration::from_secs(60), || run.survivor(Some(node))).await?;
+        let here = |member: &&crate::clients::etcd::Member| {
+            member.name == node.name || member.address.is_some_and(|it| node.facts().has_address(it))
+        };
+        if let Some(member) = membership.members.iter().find(here) {
+            return Err(Error::refused(format!("{member} is listed, so its host is not wiped")));
+        }
+        let own = |name: &str| name == node.name || Some(name) == node.former_name();
+        let mark = run.state_now(node).await?.records.mark;
+        if let Some(mark) = mark.filter(|mark| mark.cluster != run.inventory.name || !own(&mark.node)) {
+            return Err(Error::refused(format!(
+                "the host is now {} of {}, so it is not wiped",
+                mark.node, mark.cluster
+            )));
+        }
+        if node.absent || !node.is_control_plane() {
+            key::is_kept_elsewhere(run, node).await?;
+        }
+        wipe(run, node, step, node.absent).await?;
+        if node.former_name().is_some() {
+            run.mark(node).await?.claim(&node.ssh).await?;
+        }
+        Ok(Outcome::Changed)
+    }
+}

@@ -1,0 +1,214 @@
+//! Helm, run on the operator's machine. It reaches an API server through SSH, and never through the balancer.
+
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use semver::Version;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+
+use super::{Release, Values, manifest};
+use crate::artifacts::{Artifact, Checksum, Store};
+use crate::clients::api::{self, Api, text};
+use crate::engine::StepContext;
+use crate::error::{Error, OrFail, Result};
+use crate::inventory::Endpoint;
+use crate::model::node::Node;
+use crate::observe::Live;
+
+const VERSION: &str = "4.2.0";
+const KUBECONFIG: &str = "helm.kubeconfig";
+const SHOWN_LINES: usize = 10;
+
+/// The build for this machine.
+pub(super) fn release() -> Artifact {
+    let system = if cfg!(target_os = "macos") { "darwin" } else { "linux" };
+    let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let url = format!("https://get.helm.sh/helm-v{VERSION}-{system}-{arch}.tar.gz");
+    Artifact { checksum: Checksum::Published(format!("{url}.sha256sum")), url }
+}
+
+pub(super) struct Helm {
+    program: PathBuf,
+    /// For what was downloaded.
+    folder: TempDir,
+}
+
+impl Helm {
+    /// The operator's own, or else the pinned release.
+    pub(super) async fn find(store: &Store, step: &StepContext) -> Result<Self> {
+        let folder =
+            tempfile::Builder::new().prefix("keelson-helm").tempdir().or_fail("cannot make a folder for Helm")?;
+        let runs =
+            |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+        let search = std::env::var_os("PATH").unwrap_or_default();
+        let own = std::env::split_paths(&search).filter(|it| it.is_absolute()).map(|it| it.join("helm")).find(runs);
+        if let Some(program) = own {
+            return Ok(Self { program, folder });
+        }
+        let fetched = store.fetch(&release(), step).await;
+        let archive = fetched.map_err(|error| error.within("there is no helm on the PATH"))?.read().await?;
+        let program = folder.path().join("helm");
+        let unpack = || {
+            for entry in tar::Archive::new(flate2::read::GzDecoder::new(&archive[..])).entries()? {
+                let mut entry = entry?;
+                if entry.header().entry_type().is_file() && entry.path()?.ends_with("helm") {
+                    return entry.unpack(&program).map(drop);
+                }
+            }
+            Err(std::io::Error::other("it holds no helm"))
+        };
+        unpack().or_fail(format_args!("cannot unpack {}", release().file_name()))?;
+        Ok(Self { program, folder })
+    }
+
+    /// Its standard output.
+    async fn run(&self, args: Vec<OsString>, kubeconfig: &Path, input: &[u8]) -> Result<Vec<u8>> {
+        let mut command = tokio::process::Command::new(&self.program);
+        // These would point it at another cluster, or keep the release elsewhere.
+        for (name, _) in std::env::vars_os() {
+            if ["HELM_KUBE", "HELM_DRIVER", "HELM_DEBUG"].iter().any(|start| name.to_string_lossy().starts_with(start))
+            {
+                command.env_remove(name);
+            }
+        }
+        command.args(&args).env("KUBECONFIG", kubeconfig).kill_on_drop(true);
+        // A group of its own, so that Ctrl-C lets the step end as it does any other.
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let unrunnable = format!("cannot run {}", self.program.display());
+        let mut child = command.spawn().or_fail(&unrunnable).map_err(|error| {
+            error.with_fix("put a helm on the PATH, or set TMPDIR to a folder in which programs may run")
+        })?;
+        let mut stdin = child.stdin.take().expect("it is piped");
+        // If it stops reading, its exit code says why.
+        let feed = async move { stdin.write_all(input).await };
+        let (_, output) = tokio::join!(feed, child.wait_with_output());
+        let output = output.or_fail(&unrunnable)?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        let lines: Vec<&str> = said.lines().filter(|line| !line.trim().is_empty()).collect();
+        let error = Error::failed(format!("helm {} failed", args[0].display()));
+        Err(lines[lines.len().saturating_sub(SHOWN_LINES)..].iter().fold(error, Error::with_seen))
+    }
+}
+
+pub(super) struct Chart {
+    helm: Helm,
+    path: PathBuf,
+    /// What it renders with no cluster.
+    pub(super) preview: Result<Vec<Value>>,
+}
+
+impl Chart {
+    /// With no `path`, the chart is the `archive`.
+    pub(super) async fn new(
+        helm: Helm,
+        release: &Release,
+        path: Option<&Path>,
+        archive: &[u8],
+        kubernetes: Option<&Version>,
+    ) -> Result<Self> {
+        let kept = helm.folder.path().join("chart.tgz");
+        if path.is_none() {
+            std::fs::write(&kept, archive).or_fail("cannot keep the chart for Helm")?;
+        }
+        let mut chart = Self { helm, path: path.map_or(kept, Path::to_owned), preview: Ok(Vec::new()) };
+        let nowhere = Path::new("/dev/null");
+        chart.helm.run(vec!["show".into(), "chart".into(), chart.path.clone().into()], nowhere, b"").await?;
+        let version = kubernetes.map(|version| format!("--kube-version={version}"));
+        let words: Vec<&str> =
+            ["template", "--include-crds", "--skip-tests"].into_iter().chain(version.as_deref()).collect();
+        chart.preview = chart.render(&words, release, nowhere).await.and_then(|text| manifest::parse(&text));
+        Ok(chart)
+    }
+
+    async fn render(&self, words: &[&str], release: &Release, kubeconfig: &Path) -> Result<Vec<u8>> {
+        let Values { files, inline } = release.chart.clone().unwrap_or_default();
+        let mut args: Vec<OsString> = words.iter().map(OsString::from).collect();
+        args.extend([(&release.name).into(), (&self.path).into(), format!("--namespace={}", release.namespace).into()]);
+        // Helm reads this flag as a line of CSV.
+        let quoted = |file: &PathBuf| format!("--values=\"{}\"", file.to_string_lossy().replace('"', "\"\""));
+        args.extend(files.iter().map(quoted).chain(["--values=-".to_owned()]).map(OsString::from));
+        let inline = if inline.is_null() { json!({}) } else { inline };
+        self.helm.run(args, kubeconfig, inline.to_string().as_bytes()).await
+    }
+
+    /// Installs or upgrades the release, and returns its objects.
+    pub(super) async fn install(
+        &self,
+        cluster: &Live,
+        release: &Release,
+        cut_short: bool,
+        step: &StepContext,
+    ) -> Result<Vec<Value>> {
+        if cut_short {
+            forget_pending(cluster.api().await?, release, step).await?;
+        }
+        let server = ready_server(cluster).await?;
+        let listener = TcpListener::bind("127.0.0.1:0").await.or_fail("cannot listen for Helm")?;
+        let port = listener.local_addr().or_fail("cannot listen for Helm")?.port();
+        let mut config =
+            cluster.credentials().await?.admin.kubeconfig("helm", &Endpoint { host: "127.0.0.1".into(), port });
+        config["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes".into();
+        // Beside the kubeconfig that is kept there anyway, in case a killed run leaves it behind.
+        let keep = || {
+            std::fs::create_dir_all(&cluster.workspace.state_dir)?;
+            let _ = std::fs::remove_file(cluster.workspace.state_dir.join(KUBECONFIG));
+            let file =
+                tempfile::Builder::new().prefix(KUBECONFIG).rand_bytes(0).tempfile_in(&cluster.workspace.state_dir)?;
+            std::fs::write(file.path(), config.to_string()).map(|()| file)
+        };
+        let kubeconfig = keep().or_fail("cannot write a kubeconfig for Helm")?;
+
+        step.waiting("helm upgrade --install");
+        let work = async {
+            let timeout = format!("--timeout={}s", release.timeout.as_secs());
+            self.render(&["upgrade", "--install", "--reset-values", &timeout], release, kubeconfig.path()).await?;
+            let get = ["get", "manifest", &release.name, "--namespace", &release.namespace];
+            manifest::parse(&self.helm.run(get.map(OsString::from).into(), kubeconfig.path(), b"").await?)
+        };
+        tokio::select! {
+            objects = work => objects,
+            broken = forward(&listener, server, cluster.port()) => broken,
+        }
+    }
+}
+
+async fn ready_server(cluster: &Live) -> Result<&Node> {
+    let mut error = Error::unreachable("no API server is ready");
+    for node in cluster.sources().into_iter().filter(|node| node.is_active()) {
+        match api::ready(&cluster.api_server(node).await?).await {
+            Ok(()) => return Ok(node),
+            Err(why) => error = error.with_seen(why),
+        }
+    }
+    Err(error)
+}
+
+/// Returns only if it can go on no longer.
+async fn forward<T>(listener: &TcpListener, server: &Node, port: u16) -> Result<T> {
+    let (address, mut copies) = (server.address()?.to_string(), tokio::task::JoinSet::new());
+    loop {
+        let (mut near, _) = listener.accept().await.or_fail("cannot take Helm's connection")?;
+        let mut far = server.ssh.tunnel(&address, port).await?;
+        copies.spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
+    }
+}
+
+/// A Helm that was killed leaves its revision pending, and that blocks every later one. Its objects stay.
+async fn forget_pending(api: &Api, release: &Release, step: &StepContext) -> Result<()> {
+    let secrets = format!("/api/v1/namespaces/{}/secrets", release.namespace);
+    let selector = format!("owner=helm,name={},status in (pending-install,pending-upgrade)", release.name);
+    let query = format!("labelSelector={}", api::escape(&selector));
+    for name in api.list(&secrets, &query, |secret| text(&secret["metadata"]["name"])).await?.0 {
+        step.output(&format!("dropping {name}, which an earlier run left pending"));
+        api.delete(&format!("{secrets}/{name}")).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! What the cluster keeps of each release, in a ConfigMap of its own.
+
+use futures::{StreamExt, TryStreamExt};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Release;
+use crate::clients::api::{Api, text};
+use crate::error::Result;
+use crate::host::records;
+
+const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
+pub(crate) const NETWORK: &str = "keelson-network";
+const AT_ONCE: usize = 4;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) digest: String,
+    /// It was applied in full and seen to be ready. Written as false before the first change.
+    pub(crate) ready: bool,
+    /// The paths of the objects that are meant to last.
+    pub(super) objects: Vec<String>,
+    pub(crate) network: Option<Installed>,
+}
+
+/// Keeps a pod network where it is when Keelson's own pin moves on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Installed {
+    pub(crate) name: String,
+    pub(super) release: Version,
+    pub(super) sha256: String,
+}
+
+impl Release {
+    pub(crate) fn record_name(&self) -> String {
+        if self.network.is_some() { NETWORK.to_owned() } else { format!("keelson-addon-{}", self.name) }
+    }
+}
+
+impl Record {
+    pub(crate) async fn read(api: &Api, name: &str) -> Result<Option<Self>> {
+        let map = api.get(&format!("{CONFIG_MAPS}/{name}")).await?;
+        map.map(|map| records::decode(&format!("the ConfigMap kube-system/{name}"), &text(&map["data"]["record"])))
+            .transpose()
+    }
+
+    pub(super) async fn save(&self, api: &Api, name: &str) -> Result<()> {
+        let data = json!({"record": records::encode(self)});
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
+        api.apply(&format!("{CONFIG_MAPS}/{name}"), &map).await.map(drop)
+    }
+
+    /// Why the release must be applied again, a line each. None if it need not be.
+    pub(crate) async fn reasons(&self, api: &Api, digest: &str) -> Result<Vec<String>> {
+        if self.digest != digest {
+            return Ok(vec!["its source or its settings have changed".to_owned()]);
+        }
+        if !self.ready {
+            return Ok(vec!["an earlier run did not see it become ready".to_owned()]);
+        }
+        let looks: Vec<_> = self.objects.iter().map(|path| absence(api, path)).collect();
+        let missing: Vec<_> = futures::stream::iter(looks).buffered(AT_ONCE).try_collect().await?;
+        Ok(missing.into_iter().flatten().collect())
+    }
+}
+
+async fn absence(api: &Api, path: &str) -> Result<Option<String>> {
+    Ok(api.get(path).await?.is_none().then(|| format!("drift: {path} is missing")))
+}

@@ -1,0 +1,85 @@
+//! What the balancers must allow before a node is changed, or put in rotation.
+
+use crate::balancer::{Health, Member};
+use crate::error::{Error, Result, refuse_all};
+use crate::host::records::Pending;
+use crate::inventory::Hairpin;
+use crate::model::cluster::Cluster;
+use crate::model::node::{Node, NodeAction, Readiness};
+use crate::model::pool::Pool;
+
+/// A node that cannot be told among the members would pass for a stranger.
+pub(crate) fn check_pruning(cluster: &Cluster) -> Result<()> {
+    let nameless = cluster.control_plane().filter(|node| cluster.flags.prune && !node.absent && node.seen.is_none());
+    let hidden = nameless
+        .filter(|node| cluster.pools.iter().any(|pool| pool.members.is_some() && pool.member(&node.name).is_none()));
+    refuse_all(hidden.filter_map(|node| node.address().err()).map(|error| error.within("cannot prune")))
+}
+
+pub(crate) fn check_balancers(cluster: &Cluster) -> Result<()> {
+    check_pruning(cluster)?;
+    let changing = |node: &Node| {
+        !matches!(node.action, NodeAction::Skip | NodeAction::Keep)
+            || node.control_plane_update.is_some()
+            || node.kubelet_update.is_some()
+    };
+    if !cluster.control_plane().any(changing) {
+        return Ok(());
+    }
+    check_pools(cluster, |_| true)?;
+    let dropping = cluster.pools.iter().find(|pool| pool.hairpin() == Hairpin::Drop);
+    match dropping.filter(|_| !cluster.redirects_to_self() && cluster.control_plane().any(Node::is_entering)) {
+        Some(pool) => {
+            let setting = pool
+                .inspection
+                .hairpin_setting
+                .as_ref()
+                .map(|setting| format!(", or turn off {setting}"))
+                .unwrap_or_default();
+            Err(Error::refused(format!("a member's own connections through {} would keep failing", pool.label))
+                .with_cause("lb-hairpin", "the balancer loses a connection that it sends back to its sender")
+                .with_fix(format!("set `selfRedirect: true` under loadBalancer{setting}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Refuses if one of these cannot be used. One HAProxy of several may be away.
+pub(crate) fn check_pools(cluster: &Cluster, needed: impl Fn(&Pool) -> bool) -> Result<()> {
+    let has_twin = |entry: usize| cluster.pools.iter().any(|pool| pool.entry == entry && pool.error.is_none());
+    let excused = |pool: &Pool, error: &Error| error.is_unreachable() && has_twin(pool.entry);
+    let pools = cluster.pools.iter().filter(|pool| needed(pool));
+    refuse_all(pools.filter_map(|pool| pool.error.clone().filter(|error| !excused(pool, error))))
+}
+
+pub(crate) fn check_entering(cluster: &Cluster, node: &Node, readiness: &Readiness) -> Result<()> {
+    let refusal = |why: &str| Error::refused(format!("{} stays out of rotation: {why}", node.name));
+    let unready =
+        |seen: &str| refusal("its API server is not ready").with_seen(seen).with_fix("run this again once it is");
+    if node.seen.is_some() && !cluster.can_record(node) {
+        return Err(refusal("its host belongs to another cluster").with_fix("check its `host`"));
+    }
+    if [Pending::Init, Pending::Join, Pending::Update, Pending::Restore].into_iter().any(|work| node.is_pending(work)) {
+        return Err(refusal("a run has left it half done").with_fix("finish that with `keelson resume`"));
+    }
+    let failing = cluster.pools.iter().find_map(|pool| {
+        let member = pool.member(&node.name).filter(|member| member.health == Health::Unhealthy)?;
+        Some(format!("{} says: {}", pool.label, member.detail))
+    });
+    match (readiness, failing) {
+        (Readiness::Unready(seen), _) => Err(unready(seen)),
+        (Readiness::Unknown(_), Some(seen)) => Err(unready(&seen)),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses if the members that are `leaving` include the last one that may be healthy.
+pub(crate) fn check_leaving(
+    cluster: &Cluster,
+    pool: &Pool,
+    members: &[Member],
+    leaving: impl Fn(&Member) -> bool,
+) -> Result<()> {
+    let unready = |node: &Node| matches!(node.readiness, Readiness::Unready(_));
+    pool.spare(members, leaving, |name| cluster.node(name).is_some_and(unready))
+}

@@ -1,0 +1,64 @@
+//! From the facts and the operation to what becomes of each node, or to a refusal. The safety rules are applied here.
+//! Nothing here reads a host, a file or the clock.
+
+mod apply;
+mod backup;
+pub(crate) mod balancers;
+mod encryption;
+mod hosts;
+mod membership;
+pub(crate) mod network;
+mod renew;
+mod reset;
+mod restore;
+mod updates;
+mod versions;
+mod wipes;
+
+pub(crate) use self::hosts::check_writes;
+use crate::error::{Error, Result};
+use crate::model::cluster::{Cluster, ClusterState};
+use crate::model::operation::Operation;
+use crate::model::pool::Pool;
+
+/// The cluster with every node's action set. Its operation notes what it first found, to tell later how far it has got.
+pub(crate) fn decide(observed: &Cluster) -> Result<Cluster> {
+    let (decided, refusal) = attempt(observed);
+    refusal.map_or(Ok(decided), Err)
+}
+
+/// The decisions as far as they got, and the refusal that ended them.
+pub(crate) fn attempt(observed: &Cluster) -> (Cluster, Option<Error>) {
+    let (mut cluster, mut operation) = (observed.clone(), observed.operation.clone());
+    let result = match &mut operation {
+        Operation::Apply | Operation::Inspect => apply::decide(&mut cluster),
+        Operation::Renew(renewal) => renew::decide(renewal, &mut cluster),
+        Operation::Backup(_) => backup::decide(&mut cluster),
+        Operation::Reset(order) => reset::decide(order, &mut cluster),
+        Operation::Restore(order) => match restore::decide(order, &mut cluster) {
+            Ok(false) => {
+                operation = Operation::Apply;
+                apply::decide(&mut cluster)
+            }
+            result => result.map(drop),
+        },
+        Operation::Lb(_) => {
+            balancers::check_pools(&cluster, Pool::is_managed).and_then(|()| balancers::check_pruning(&cluster))
+        }
+    };
+    cluster.operation = operation;
+    (cluster, result.err())
+}
+
+/// What is left once this cluster's plan has run. Some things can be planned only when the API answers.
+pub(crate) fn next(cluster: &Cluster) -> Option<Operation> {
+    let is_down = cluster.state == ClusterState::Down;
+    let again = match cluster.operation {
+        Operation::Apply => is_down || cluster.encryption.is_halfway() || cluster.waiting_for_wipes().next().is_some(),
+        // The last look finds nothing to do, and gets the operator the new credentials.
+        Operation::Renew(_) => is_down || cluster.control_plane().any(|node| node.control_plane_update.is_some()),
+        Operation::Restore(_) => return Some(Operation::Apply),
+        Operation::Backup(_) | Operation::Reset(_) | Operation::Lb(_) | Operation::Inspect => false,
+    };
+    again.then(|| cluster.operation.clone())
+}

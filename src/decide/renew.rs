@@ -1,0 +1,85 @@
+//! `certs renew`: new certificates on every control-plane node, and no other change.
+
+use super::apply::{self, action_for_present};
+use super::balancers::check_balancers;
+use super::hosts::{check_hosts, refuse_half_restore, refuse_no_cluster};
+use super::updates;
+use crate::error::{Error, Result, refuse_all};
+use crate::host::layout;
+use crate::host::records::{Component, Pending};
+use crate::model::cluster::{Cluster, ClusterState};
+use crate::model::component::{self, Update};
+use crate::model::node::{Node, NodeAction, NodeState};
+use crate::model::operation::Renewal;
+use crate::{certificate, encoding};
+
+pub(super) fn decide(renewal: &mut Renewal, cluster: &mut Cluster) -> Result<()> {
+    check_hosts(cluster)?;
+    refuse_half_restore(cluster)?;
+    refuse_no_cluster(cluster)?;
+    refuse_all(cluster.conflict.clone())?;
+    let members = || cluster.control_plane().filter(|node| !node.absent && node.state == NodeState::Member);
+    refuse_all(members().find_map(expired_ca))?;
+    for node in members() {
+        renewal.before.entry(node.name.clone()).or_insert_with(|| checksum(node));
+    }
+    if cluster.state == ClusterState::Down {
+        return apply::decide(cluster);
+    }
+    refuse_all(
+        members()
+            .filter(|node| {
+                node.is_pending(Pending::Update) && component::is_outdated(cluster, node, Component::ControlPlane)
+            })
+            .map(|node| {
+                Error::refused(format!("a change to {} was cut short", node.name))
+                    .with_fix("finish it with `keelson apply`")
+            }),
+    )?;
+
+    // What the inventory has changed waits for `apply`.
+    cluster.keep_settings();
+    for node in cluster.nodes.iter_mut().filter(|node| !node.absent && node.state == NodeState::Member) {
+        if node.is_control_plane() {
+            node.action = if node.is_pending(Pending::Update) { NodeAction::Keep } else { action_for_present(node).0 };
+            let due = node.is_pending(Pending::Update) || renewal.before.get(&node.name) == Some(&checksum(node));
+            node.control_plane_update = due.then(|| Update::renewal(updates::first_expiry(node)));
+        } else if node.facts().needs_kubelet_certificate() {
+            node.action = NodeAction::Repair;
+        }
+    }
+    cluster.count_actions();
+    refuse_all(costs_the_quorum(cluster))?;
+    check_balancers(cluster)
+}
+
+fn checksum(node: &Node) -> String {
+    encoding::sha256(
+        node.facts().sections.get(&format!("{}/apiserver.crt", layout::PKI)).unwrap_or_default().as_bytes(),
+    )
+}
+
+fn expired_ca(node: &Node) -> Option<Error> {
+    let expiry = |path: &str| certificate::expiry(node.facts().sections.get(path)?.as_bytes());
+    let expired = |path: &&str| expiry(path).is_some_and(|expiry| expiry < node.facts().at);
+    let path = [layout::CA_CERTIFICATE, layout::ETCD_CA].into_iter().find(expired)?;
+    let error = Error::refused(format!("the CA in {path} on {} has expired", node.name));
+    Some(error.with_fix("Keelson does not renew a CA: sign its certificate anew, with the same key, on every node"))
+}
+
+/// With fewer than three voters any restart does, and the plan shows the outage.
+fn costs_the_quorum(cluster: &Cluster) -> Option<Error> {
+    let etcd =
+        cluster.etcd.as_ref().filter(|_| cluster.control_plane().any(|node| node.control_plane_update.is_some()))?;
+    let started = |name: &str| {
+        cluster.node(name).is_some_and(|node| {
+            node.action == NodeAction::Repair || (node.is_active() && node.is_pending(Pending::Update))
+        })
+    };
+    let (voters, up) = (etcd.voters().count(), etcd.voters().filter(|it| it.healthy || started(&it.name)).count());
+    (voters >= 3 && up <= voters / 2 + 1).then(|| {
+        Error::refused("restarting a control-plane node would cost etcd its quorum")
+            .with_seen(etcd.summary())
+            .with_fix("first bring back or replace the members that are not healthy")
+    })
+}

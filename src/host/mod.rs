@@ -1,0 +1,8 @@
+//! What Keelson reads from one host, keeps there and runs there.
+
+pub(crate) mod crash_loop;
+pub(crate) mod facts;
+pub(crate) mod job;
+pub(crate) mod layout;
+pub(crate) mod lock;
+pub(crate) mod records;

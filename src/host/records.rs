@@ -1,0 +1,252 @@
+//! What Keelson records on a host, so that losing the journal is safe: whose host it is, what was
+//! applied to it, and what a run has left unfinished.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::facts::Sections;
+use super::layout::RECORDS;
+use crate::error::{Error, Result};
+use crate::ssh::{Command, File, Host};
+
+const VERSION: u64 = 1;
+
+/// Says which cluster a host belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Mark {
+    pub(crate) cluster: String,
+    pub(crate) ca_hash: String,
+    pub(crate) node: String,
+    /// Tells this cluster from an earlier one on the same hosts, even with the same name and CA. Not every cluster has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
+}
+
+impl Mark {
+    /// Writes the mark, unless another cluster has taken the host since it was last seen.
+    pub(crate) async fn claim(&self, host: &Host) -> Result<()> {
+        let path = format!("{RECORDS}/mark.json");
+        match read::<Self>(host, &path).await? {
+            Some(mark) if mark.cluster != self.cluster => {
+                Err(Error::refused(format!("{} now belongs to the cluster \"{}\"", host.label(), mark.cluster)))
+            }
+            _ => host.write(&[File::new(path, 0o644, encode(self))]).await,
+        }
+    }
+}
+
+/// Something begun on a host that a later run must finish or undo.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pending {
+    Init,
+    Join,
+    /// A run took the node out of rotation. `items` are the balancers; none means all.
+    Rotation,
+    /// An operator took the node out of rotation with `lb drain`.
+    ManualDrain,
+    Uncordon,
+    /// Encryption is being switched, and the Secrets in etcd may be in either form.
+    Rewrite,
+    /// The control plane is being changed, and its previous files are kept.
+    Update,
+    /// The cluster has changed since it was last seen to work.
+    Verify,
+    /// `items` holds the backup's checksum.
+    Restore,
+}
+
+impl Pending {
+    /// The item of a `Join` that only stands for a new Node, on a host that had joined before.
+    pub(crate) const REGISTERING: &str = "register";
+
+    const ALL: [Self; 9] = [
+        Self::Init,
+        Self::Join,
+        Self::Rotation,
+        Self::ManualDrain,
+        Self::Uncordon,
+        Self::Rewrite,
+        Self::Update,
+        Self::Verify,
+        Self::Restore,
+    ];
+
+    fn path(self) -> String {
+        let name = match self {
+            Self::Init => "init",
+            Self::Join => "join",
+            Self::Rotation => "rotation",
+            Self::ManualDrain => "hold",
+            Self::Uncordon => "uncordon",
+            Self::Rewrite => "rewrite",
+            Self::Update => "update",
+            Self::Verify => "proof",
+            Self::Restore => "restore",
+        };
+        format!("{RECORDS}/owed/{name}")
+    }
+
+    /// To be written before the effect.
+    pub(crate) fn file(self, items: &[String]) -> File {
+        File::new(
+            self.path(),
+            0o644,
+            encode(&PendingRecord { owner: operator(), since: Timestamp::now(), items: items.to_vec() }),
+        )
+    }
+
+    pub(crate) async fn clear(host: &Host, work: &[Self]) -> Result<()> {
+        let argv = ["rm".to_owned(), "-f".to_owned()].into_iter().chain(work.iter().map(|work| work.path()));
+        host.ok(Command::new(argv)).await.map(drop)
+    }
+
+    /// The record as it is now.
+    pub(crate) async fn read(self, host: &Host) -> Result<Option<PendingRecord>> {
+        read(host, &self.path()).await
+    }
+}
+
+async fn read<T: DeserializeOwned>(host: &Host, path: &str) -> Result<Option<T>> {
+    let content = host.read(&[path]).await?.pop().flatten();
+    content.map(|bytes| decode(path, &String::from_utf8_lossy(&bytes))).transpose()
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PendingRecord {
+    pub(crate) owner: String,
+    pub(crate) since: Timestamp,
+    pub(crate) items: Vec<String>,
+}
+
+/// A part of a node that is configured as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Component {
+    ControlPlane,
+    Kubelet,
+}
+
+impl Component {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::ControlPlane => "control-plane",
+            Self::Kubelet => "kubelet",
+        }
+    }
+
+    pub(crate) fn files(self) -> &'static [&'static str] {
+        match self {
+            Self::ControlPlane => &[
+                "/etc/kubernetes/manifests/etcd.yaml",
+                "/etc/kubernetes/manifests/kube-apiserver.yaml",
+                "/etc/kubernetes/manifests/kube-controller-manager.yaml",
+                "/etc/kubernetes/manifests/kube-scheduler.yaml",
+            ],
+            Self::Kubelet => &["/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env"],
+        }
+    }
+
+    /// Records that the part's files, as they now are, came from `settings`.
+    pub(crate) async fn record(self, host: &Host, settings: &Value) -> Result<()> {
+        let args = [self.name()].into_iter().chain(self.files().iter().copied());
+        let command = Command::script("record", include_str!("../../remote/host/record.sh"), args);
+        host.ok(command.stdin(encode(&json!({ "settings": settings })))).await.map(drop)
+    }
+}
+
+/// A line of JSON, then the output of `sha256sum`.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Applied {
+    pub(crate) settings: Value,
+    #[serde(skip)]
+    pub(crate) checksums: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Records {
+    pub(crate) mark: Option<Mark>,
+    pub(crate) pending: BTreeMap<Pending, PendingRecord>,
+    pub(crate) applied: BTreeMap<Component, Applied>,
+}
+
+impl Records {
+    pub(crate) fn parse(sections: &Sections) -> Result<Self> {
+        let mut records = Self::default();
+        let path = format!("{RECORDS}/mark.json");
+        records.mark = sections.get(&path).map(|text| decode(&path, text)).transpose()?;
+        for kind in Pending::ALL {
+            if let Some(text) = sections.get(&kind.path()) {
+                records.pending.insert(kind, decode(&kind.path(), text)?);
+            }
+        }
+        for part in [Component::ControlPlane, Component::Kubelet] {
+            let path = format!("{RECORDS}/applied/{}", part.name());
+            let mut lines = sections.lines(&path);
+            if let Some(first) = lines.next() {
+                let mut applied: Applied = decode(&path, first)?;
+                let sums = lines.filter_map(|line| line.split_once("  "));
+                applied.checksums = sums.map(|(sum, file)| (file.to_owned(), sum.to_owned())).collect();
+                records.applied.insert(part, applied);
+            }
+        }
+        Ok(records)
+    }
+}
+
+/// One line of JSON that starts with the format's version.
+pub(crate) fn encode(record: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        version: u64,
+        #[serde(flatten)]
+        record: &'a T,
+    }
+    serde_json::to_string(&Versioned { version: VERSION, record }).expect("records are maps with string keys") + "\n"
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(place: &str, text: &str) -> Result<T> {
+    let damaged = |error: serde_json::Error| {
+        Error::refused(format!("{place} is damaged: {error}"))
+            .with_fix("restore it, or remove it if you are sure of the host")
+    };
+    let value: Value = serde_json::from_str(text).map_err(damaged)?;
+    if value["version"].as_u64().is_some_and(|version| version > VERSION) {
+        return Err(Error::refused(format!("{place} was written by a newer Keelson")).with_fix("upgrade Keelson"));
+    }
+    serde_json::from_value(value).map_err(damaged)
+}
+
+/// Who is running Keelson, for the people who find its lock or its records.
+pub(crate) fn operator() -> String {
+    let user = std::env::var("USER").unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
+    format!("{user}@{} (pid {})", rustix::system::uname().nodename().to_string_lossy(), std::process::id())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_version_1() {
+        let sections = Sections::parse(
+            "\x1e/var/lib/keelson/mark.json\n{\"version\":1,\"cluster\":\"prod\",\"caHash\":\"sha256:00\",\"node\":\"cp1\"}\n\
+             \x1e/var/lib/keelson/owed/rotation\n{\"version\":1,\"owner\":\"a@b\",\"since\":\"2026-01-01T00:00:00Z\",\"items\":[\"lb\"]}\n\
+             \x1e/var/lib/keelson/applied/kubelet\n{\"version\":1,\"settings\":{\"a\":1}}\nabc  /var/lib/kubelet/config.yaml\n",
+        );
+        let records = Records::parse(&sections).unwrap();
+        assert_eq!(records.mark.unwrap().cluster, "prod");
+        assert_eq!(records.pending[&Pending::Rotation].items, ["lb"]);
+        assert_eq!(records.applied[&Component::Kubelet].checksums["/var/lib/kubelet/config.yaml"], "abc");
+    }
+
+    #[test]
+    fn refuses_a_newer_or_damaged_record() {
+        let newer = decode::<Mark>("mark.json", r#"{"version":2}"#).unwrap_err();
+        assert_eq!(newer.message, "mark.json was written by a newer Keelson");
+        assert!(decode::<Mark>("mark.json", "{").unwrap_err().message.starts_with("mark.json is damaged"));
+    }
+}

@@ -1,0 +1,69 @@
+//! The EncryptionConfiguration that holds the cluster's key.
+
+use ring::rand::{SecureRandom, SystemRandom};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+
+use super::to_yaml;
+use crate::error::{Error, OrFail, Result};
+use crate::host::layout::{DECRYPTION, ENCRYPTION};
+use crate::ssh::File;
+use crate::{encoding, secret};
+
+/// How an encrypted value starts in etcd.
+pub(crate) const CIPHERTEXT: &[u8] = b"k8s:enc:";
+
+pub(crate) struct Key {
+    /// The file exactly as it is held, so that every host has the same bytes.
+    writing: SecretString,
+    reading: SecretString,
+}
+
+impl Key {
+    pub(crate) fn make() -> Result<Self> {
+        let mut bytes = [0; 32];
+        SystemRandom::new().fill(&mut bytes).or_fail("cannot make a key")?;
+        Self::of(&bytes)
+    }
+
+    /// For rendered files.
+    pub(crate) fn stand_in() -> Result<Self> {
+        Self::of(&[0; 32])
+    }
+
+    /// secretbox is authenticated, which aescbc is not, and its key does not wear out as that of aesgcm does.
+    fn of(bytes: &[u8; 32]) -> Result<Self> {
+        let cipher = json!({"secretbox": {"keys": [{"name": "keelson-1", "secret": encoding::base64(bytes)}]}});
+        Self::parse(&to_yaml(&[&json!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "EncryptionConfiguration",
+            "resources": [{"resources": ["secrets"], "providers": [cipher, {"identity": {}}]}],
+        })])?)
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let damaged = || {
+            Error::refused(format!("{ENCRYPTION} is not an EncryptionConfiguration with a key and then `identity`"))
+                .with_fix("restore it from another control-plane node or from a backup")
+        };
+        // The parser's error could quote the key.
+        let mut config: Value = serde_saphyr::from_str(text).map_err(|_| damaged())?;
+        let groups = config.get_mut("resources").and_then(Value::as_array_mut).filter(|groups| !groups.is_empty());
+        for group in groups.ok_or_else(damaged)? {
+            let providers = group.get_mut("providers").and_then(Value::as_array_mut).ok_or_else(damaged)?;
+            let ciphers = providers.iter().filter_map(Value::as_object).flat_map(|provider| provider.values());
+            for key in ciphers.filter_map(|cipher| cipher["keys"].as_array()).flatten() {
+                secret::guard(key["secret"].as_str().ok_or_else(damaged)?);
+            }
+            // The first provider writes, and all of them read.
+            let identity = providers.iter().position(|provider| provider.get("identity").is_some());
+            providers[..=identity.filter(|at| *at > 0).ok_or_else(damaged)?].rotate_right(1);
+        }
+        Ok(Self { writing: text.into(), reading: to_yaml(&[&config])?.into() })
+    }
+
+    pub(crate) fn files(&self) -> [File; 2] {
+        [(ENCRYPTION, &self.writing), (DECRYPTION, &self.reading)]
+            .map(|(path, text)| File::new(path, 0o600, text.expose_secret()))
+    }
+}

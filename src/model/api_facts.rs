@@ -1,0 +1,45 @@
+//! What was read from the Kubernetes API.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::clients::nodes::Nodes;
+use crate::clients::pods::{Budget, Pod};
+use crate::error::Error;
+use crate::kubeadm::{ConfigMaps, Edit, Recorded};
+
+#[derive(Clone, Default)]
+pub(crate) struct ApiFacts {
+    pub(crate) nodes: Nodes,
+    pub(crate) recorded: Recorded,
+    pub(crate) config_maps: ConfigMaps,
+    /// What others have changed in `config_maps`.
+    pub(crate) edits: Vec<Edit>,
+    /// Why those edits cannot be told.
+    pub(crate) unknown_settings: Option<Error>,
+    pub(crate) workloads: Workloads,
+    /// CoreDNS is deployed, and has no pod that is available.
+    pub(crate) dns_down: bool,
+    /// The Secrets of join tokens that a run left behind.
+    pub(crate) tokens: Vec<String>,
+    /// The part of `recorded`'s ClusterConfiguration that only the static pods have yet.
+    pub(crate) hand_edits: Option<Value>,
+    /// Why the settings of a cluster that has no record yet cannot be told.
+    pub(crate) unadoptable: Option<Error>,
+}
+
+/// What runs on the nodes that a plan may drain.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Workloads {
+    pub(super) by_node: BTreeMap<String, Vec<Pod>>,
+    pub(super) budgets: Vec<Budget>,
+}
+
+impl Workloads {
+    pub(crate) fn new(pods: Vec<Pod>, budgets: Vec<Budget>) -> Self {
+        let mut by_node: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        pods.into_iter().for_each(|pod| by_node.entry(pod.node.clone()).or_default().push(pod));
+        Self { by_node, budgets }
+    }
+}

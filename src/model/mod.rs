@@ -1,0 +1,21 @@
+//! What is wanted, what was seen and what was decided, and the questions that can be answered from them.
+//! Nothing here reads a host, a file or the clock.
+
+pub(crate) mod api_facts;
+pub(crate) mod certificate_names;
+pub(crate) mod cluster;
+pub(crate) mod component;
+mod drains;
+pub(crate) mod edited_files;
+pub(crate) mod encryption;
+pub(crate) mod leftovers;
+pub(crate) mod node;
+pub(crate) mod node_config;
+pub(crate) mod notes;
+pub(crate) mod operation;
+pub(crate) mod pod_network;
+pub(crate) mod pool;
+pub(crate) mod shared_settings;
+pub(crate) mod taints;
+pub(crate) mod versions;
+pub(crate) mod workspace;

@@ -1,0 +1,327 @@
+//! One host: what the inventory says of it, what was seen there, and what is to become of it.
+
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
+
+use super::cluster::ClusterState;
+use super::component::Update;
+use super::edited_files::EditedFile;
+use crate::balancer::Target;
+use crate::clients::etcd::Member;
+use crate::clients::nodes::NodeObject;
+use crate::error::{Error, Result};
+use crate::host::facts::HostFacts;
+use crate::host::records::{Applied, Component, Pending};
+use crate::inventory::{self, Driver, Inventory, State};
+use crate::shared::Shared;
+use crate::ssh::{Dialer, Host};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    ControlPlane,
+    Worker,
+    /// A host that only runs the built-in balancer.
+    Balancer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum NodeState {
+    Unreachable,
+    /// It belongs to something else, and is never changed.
+    Foreign(Error),
+    Blank,
+    HalfInitialised,
+    HalfJoined,
+    Member,
+}
+
+impl NodeState {
+    pub(crate) fn word(&self) -> &'static str {
+        match self {
+            Self::Unreachable => "unreachable",
+            Self::Foreign(_) => "foreign",
+            Self::Blank => "blank",
+            Self::HalfInitialised => "half-initialised",
+            Self::HalfJoined => "half-joined",
+            Self::Member => "member",
+        }
+    }
+}
+
+/// Whether an API server is ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Readiness {
+    Ready,
+    Unready(String),
+    Unknown(String),
+}
+
+impl Readiness {
+    pub(crate) fn word(&self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Unready(_) => "down",
+            Self::Unknown(_) => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NodeAction {
+    /// Nothing is done to it or about it.
+    Skip,
+    Keep,
+    Init,
+    Join,
+    /// It is in too far to be wiped, or has only stopped: it is repaired forward.
+    Repair,
+    Leave,
+}
+
+/// What the inventory says of a host, and what was seen there.
+#[derive(Clone)]
+pub(crate) struct ObservedNode {
+    pub(crate) name: String,
+    /// What SSH dials.
+    pub(crate) host: String,
+    pub(crate) role: Role,
+    pub(crate) absent: bool,
+    pub(crate) runs_balancer: bool,
+    /// `None` for a host that is only a balancer.
+    pub(crate) config: Option<Shared<inventory::Node>>,
+    pub(crate) ssh: Host,
+
+    /// `None` if the host was not asked, did not answer, or is no longer this node's.
+    pub(crate) seen: Option<HostFacts>,
+    /// Why the host could not be asked, or why it has no address.
+    pub(crate) error: Option<Error>,
+    /// One for each family, the primary first.
+    pub(crate) addresses: Vec<IpAddr>,
+    pub(crate) api_ready: bool,
+    /// Only the `lb` commands ask this, because they cannot count on credentials.
+    pub(crate) readiness: Readiness,
+    /// What its API server says of itself.
+    pub(crate) server_version: Option<semver::Version>,
+    pub(crate) edited_files: Vec<EditedFile>,
+    pub(crate) etcd_member: Option<Member>,
+    pub(crate) object: Option<NodeObject>,
+    pub(crate) state: NodeState,
+    /// `lb drain` keeps it out of rotation.
+    pub(crate) manually_drained: bool,
+}
+
+/// What is to become of a host, over facts that it can read and cannot change.
+#[derive(Clone)]
+pub(crate) struct Node {
+    observed: Arc<ObservedNode>,
+    pub(crate) action: NodeAction,
+    /// What is left of it in the cluster or on the host must go before any node joins.
+    pub(crate) needs_cleanup: bool,
+    /// It still runs pods and must be wiped, which waits for a later plan because of `maxUnavailable`.
+    pub(crate) waits_for_wipe: bool,
+    pub(crate) control_plane_update: Option<Update>,
+    pub(crate) kubelet_update: Option<Update>,
+}
+
+impl ObservedNode {
+    /// Control-plane nodes first, then workers, then hosts that are only balancers. Dials nothing.
+    pub(crate) fn all(inventory: &Inventory, dialer: &Dialer) -> Vec<Self> {
+        let listed = |role: Role| {
+            move |config: &inventory::Node| {
+                let ssh = dialer.host(&config.name, &config.host, &config.ssh.over(&inventory.ssh));
+                Self {
+                    absent: config.state == State::Absent,
+                    addresses: config.address.or_else(|| config.host.parse().ok()).into_iter().collect(),
+                    config: Some(Shared::new(config.clone())),
+                    ..Self::new(&config.name, &config.host, role, ssh)
+                }
+            }
+        };
+        let control_plane = inventory.control_plane.iter().map(listed(Role::ControlPlane));
+        let mut nodes: Vec<Self> = control_plane.chain(inventory.workers.iter().map(listed(Role::Worker))).collect();
+        for balancer in &inventory.load_balancer {
+            let Driver::Builtin(builtin) = &balancer.driver else { continue };
+            if builtin.hosts.is_empty() {
+                nodes.iter_mut().for_each(|node| node.runs_balancer |= node.role == Role::ControlPlane);
+            }
+            for host in &builtin.hosts {
+                match nodes.iter_mut().find(|node| !node.absent && (node.host == *host || node.name == *host)) {
+                    Some(node) => node.runs_balancer = true,
+                    None => {
+                        let ssh = dialer.host(host, host, &builtin.ssh.over(&inventory.ssh));
+                        let addresses = host.parse().into_iter().collect();
+                        nodes.push(Self {
+                            runs_balancer: true,
+                            addresses,
+                            ..Self::new(host, host, Role::Balancer, ssh)
+                        });
+                    }
+                }
+            }
+        }
+        nodes
+    }
+
+    fn new(name: &str, host: &str, role: Role, ssh: Host) -> Self {
+        Self {
+            name: name.to_owned(),
+            host: host.to_owned(),
+            role,
+            absent: false,
+            runs_balancer: false,
+            config: None,
+            ssh,
+            seen: None,
+            error: None,
+            addresses: Vec::new(),
+            api_ready: false,
+            readiness: Readiness::Unknown("it was not asked".to_owned()),
+            server_version: None,
+            edited_files: Vec::new(),
+            etcd_member: None,
+            object: None,
+            state: NodeState::Unreachable,
+            manually_drained: false,
+        }
+    }
+}
+
+impl From<ObservedNode> for Node {
+    fn from(observed: ObservedNode) -> Self {
+        Self {
+            observed: Arc::new(observed),
+            action: NodeAction::Skip,
+            needs_cleanup: false,
+            waits_for_wipe: false,
+            control_plane_update: None,
+            kubelet_update: None,
+        }
+    }
+}
+
+impl std::ops::Deref for Node {
+    type Target = ObservedNode;
+
+    fn deref(&self) -> &ObservedNode {
+        &self.observed
+    }
+}
+
+#[cfg(test)]
+impl std::ops::DerefMut for Node {
+    fn deref_mut(&mut self) -> &mut ObservedNode {
+        self.observed_mut()
+    }
+}
+
+impl Node {
+    /// For observation, and for the cluster that a restore puts in the place of this one.
+    pub(crate) fn observed_mut(&mut self) -> &mut ObservedNode {
+        Arc::make_mut(&mut self.observed)
+    }
+
+    /// The inventory has it leave for good. `absent` also holds of a node that `reset --node` wipes.
+    pub(crate) fn is_listed_absent(&self) -> bool {
+        self.config.as_ref().is_some_and(|config| config.state == State::Absent)
+    }
+
+    pub(crate) fn is_control_plane(&self) -> bool {
+        self.role == Role::ControlPlane
+    }
+
+    /// It answered, and is not another cluster's.
+    pub(crate) fn is_usable(&self) -> bool {
+        !matches!(self.state, NodeState::Unreachable | NodeState::Foreign(_))
+    }
+
+    /// It is to be part of the cluster, and can be worked on.
+    pub(crate) fn is_active(&self) -> bool {
+        !matches!(self.action, NodeAction::Skip | NodeAction::Leave)
+    }
+
+    pub(crate) fn is_entering(&self) -> bool {
+        matches!(self.action, NodeAction::Init | NodeAction::Join)
+    }
+
+    /// Newer programs wait on the host until its turn comes.
+    pub(crate) fn needs_programs(&self) -> bool {
+        self.kubelet_update.iter().chain(&self.control_plane_update).any(|update| update.needs_programs)
+    }
+
+    pub(crate) fn is_half_joined(&self) -> bool {
+        self.state == NodeState::HalfJoined
+    }
+
+    /// Only a running API can tell that the Node is missing.
+    pub(crate) fn is_unregistered(&self, state: ClusterState) -> bool {
+        state == ClusterState::Running && self.object.is_none()
+    }
+
+    /// It stays as it is, and gets back the Node that it has lost.
+    pub(crate) fn is_registering(&self, state: ClusterState) -> bool {
+        self.action == NodeAction::Repair && self.is_unregistered(state)
+    }
+
+    /// Those of a blank host, if it was not seen.
+    pub(crate) fn facts(&self) -> &HostFacts {
+        static BLANK: LazyLock<HostFacts> = LazyLock::new(HostFacts::default);
+        self.seen.as_ref().unwrap_or(&BLANK)
+    }
+
+    pub(crate) fn is_pending(&self, work: Pending) -> bool {
+        self.facts().records.pending.contains_key(&work)
+    }
+
+    pub(crate) fn applied(&self, part: Component) -> Option<&Applied> {
+        self.facts().records.applied.get(&part)
+    }
+
+    /// The built-in balancer is running there, whatever the inventory says.
+    pub(crate) fn shows_balancer(&self) -> bool {
+        self.facts().runs("keelson-haproxy.service")
+    }
+
+    pub(crate) fn is_marked(&self) -> bool {
+        self.facts().records.mark.is_some()
+    }
+
+    /// The name under which this host is still in the cluster, if that is another node's.
+    pub(crate) fn former_name(&self) -> Option<&str> {
+        let mark = self.facts().records.mark.as_ref().filter(|_| self.facts().has_cluster_state())?;
+        (mark.node != self.name).then_some(mark.node.as_str())
+    }
+
+    pub(crate) fn address(&self) -> Result<IpAddr> {
+        let unknown = || {
+            Error::refused(format!("the address of {} is not known", self.name))
+                .with_fix("set its `address` in the inventory")
+        };
+        self.addresses.first().copied().ok_or_else(unknown)
+    }
+
+    pub(crate) fn target(&self, port: u16) -> Target {
+        let instance = self.config.as_ref().and_then(|config| config.instance.clone());
+        Target { name: self.name.clone(), address: self.addresses.first().copied(), port, instance }
+    }
+
+    /// The machine that had this node's place, if it is leaving or had another address.
+    pub(crate) fn former_target(&self, port: u16) -> Option<Target> {
+        let known = self.etcd_member.as_ref().and_then(|member| member.address);
+        let target = self.target(port);
+        if self.absent {
+            return self.is_control_plane().then(|| Target { address: known.or(target.address), ..target });
+        }
+        let moved = self.seen.is_some() && known.is_some() && known != target.address;
+        moved.then_some(Target { address: known, instance: None, ..target })
+    }
+}
+
+/// For a message. A long list is cut short.
+pub(crate) fn names<'a>(nodes: impl Iterator<Item = &'a Node>) -> Option<String> {
+    let names: Vec<&str> = nodes.map(|node| node.name.as_str()).collect();
+    match names.len() {
+        0 => None,
+        1..=8 => Some(names.join(", ")),
+        count => Some(format!("{} and {} more", names[..8].join(", "), count - 8)),
+    }
+}

@@ -1,0 +1,126 @@
+//! kubeadm's configuration files for one node.
+
+use serde_json::{Value, json};
+
+use super::cluster::Cluster;
+use super::node::{Node, NodeAction};
+use super::taints;
+use crate::clients::token;
+use crate::encoding;
+use crate::error::Result;
+use crate::host::layout;
+use crate::host::records::Component;
+use crate::kubeadm::{DERIVED_FLAGS, Settings, kubelet_flags, merge, render, to_yaml};
+use crate::ssh::File;
+
+const INIT: &str = include_str!("../../templates/kubeadm/init.yaml");
+const JOIN: &str = include_str!("../../templates/kubeadm/join.yaml");
+
+/// Where a node's own kubelet settings start from. It is fixed when the node enters the cluster.
+fn origin(node: &Node) -> Value {
+    if let Some(applied) = node.applied(Component::Kubelet).filter(|_| !node.is_entering()) {
+        return applied.settings["origin"].clone();
+    }
+    if node.is_entering() || node.is_half_joined() {
+        return json!({"overrides": if node.action == NodeAction::Init { "init" } else { "join" }});
+    }
+    // An adopted node keeps the flags that it has.
+    let flags = kubelet_flags(node.facts().sections.get(layout::KUBELET_FLAGS).unwrap_or_default());
+    let socket = flags.iter().find(|(name, _)| *name == "container-runtime-endpoint").map(|(_, value)| value);
+    let kept = flags
+        .iter()
+        .filter(|(name, _)| !DERIVED_FLAGS.contains(name))
+        .map(|(name, value)| json!({"name": name, "value": value}));
+    json!({"overrides": "join", "kept": {"criSocket": socket, "kubeletExtraArgs": kept.collect::<Vec<_>>()}})
+}
+
+fn registration(cluster: &Cluster, node: &Node, origin: &Value, with_overrides: bool) -> Value {
+    let addresses: Vec<String> = node.addresses.iter().map(ToString::to_string).collect();
+    let mut registration = json!({
+        "name": node.name,
+        "criSocket": "unix:///run/containerd/containerd.sock",
+        "kubeletExtraArgs": [{"name": "node-ip", "value": addresses.join(",")}],
+    });
+    merge(&mut registration, &origin["kept"]);
+    if with_overrides {
+        let kubeadm = &cluster.inventory.kubeadm;
+        merge(
+            &mut registration,
+            &(if origin["overrides"] == "init" { &kubeadm.init } else { &kubeadm.join })["nodeRegistration"],
+        );
+    }
+    registration
+}
+
+/// What a node's kubelet is configured from. `with_overrides` is false for a node that Keelson has yet to configure.
+pub(crate) fn kubelet_part(cluster: &Cluster, node: &Node, settings: &Settings, with_overrides: bool) -> Value {
+    let origin = origin(node);
+    let registration = registration(cluster, node, &origin, with_overrides);
+    json!({
+        "version": settings.cluster["kubernetesVersion"],
+        "kubelet": settings.kubelet,
+        "criSocket": registration["criSocket"],
+        "kubeletExtraArgs": registration["kubeletExtraArgs"],
+        "patches": settings.patches_for(&["kubeletconfiguration"]),
+        "origin": origin,
+    })
+}
+
+/// The patches, in a folder named after their content, so that one dropped from the inventory is never picked up.
+fn patch_files(settings: &Settings) -> Result<(Option<String>, Vec<File>)> {
+    if settings.patches.is_empty() {
+        return Ok((None, Vec::new()));
+    }
+    let folder =
+        format!("{}/{}", layout::PATCHES, &encoding::sha256(json!(settings.patches).to_string().as_bytes())[..12]);
+    let file = |(index, patch): (usize, &Value)| {
+        let (target, kind) =
+            (patch["target"].as_str().unwrap_or_default(), patch["type"].as_str().unwrap_or("strategic"));
+        Ok(File::new(format!("{folder}/{target}{index:03}+{kind}.yaml"), 0o600, to_yaml(&[&patch["patch"]])?))
+    };
+    let files = settings.patches.iter().enumerate().map(file).collect::<Result<_>>()?;
+    Ok((Some(folder), files))
+}
+
+fn files(cluster: &Cluster, node: &Node, settings: &Settings, path: &str) -> Result<Vec<File>> {
+    let (patches, mut files) = patch_files(settings)?;
+    let values = json!({
+        "address": node.address()?,
+        "port": settings.port,
+        "control_plane": node.is_control_plane(),
+        "token_description": token::DESCRIPTION,
+        "patches": patches,
+    });
+    let (joining, kubeadm) = (path == layout::JOIN_CONFIG, &cluster.inventory.kubeadm);
+    let mut document = render(path, if joining { JOIN } else { INIT }, &values)?;
+    merge(&mut document, if joining { &kubeadm.join } else { &kubeadm.init });
+    if path == layout::PHASE_CONFIG {
+        merge(&mut document, &json!({"skipPhases": null}));
+    }
+    if joining && !node.is_control_plane() {
+        merge(&mut document, &json!({"controlPlane": null}));
+    }
+    let mut registration = json!({"taints": taints::at_registration(cluster, node)});
+    merge(&mut registration, &self::registration(cluster, node, &origin(node), true));
+    document["nodeRegistration"] = registration;
+
+    let shared =
+        [&settings.cluster, &settings.kubelet, &settings.kube_proxy].into_iter().filter(|it| !joining && !it.is_null());
+    let documents: Vec<&Value> = [&document].into_iter().chain(shared).collect();
+    files.push(File::new(path, 0o600, to_yaml(&documents)?));
+    Ok(files)
+}
+
+pub(crate) fn init_files(cluster: &Cluster, node: &Node) -> Result<Vec<File>> {
+    files(cluster, node, &cluster.desired, layout::INIT_CONFIG)
+}
+
+/// A joiner gets the cluster's settings as they are. Changes to them roll out afterwards.
+pub(crate) fn join_files(cluster: &Cluster, node: &Node) -> Result<Vec<File>> {
+    files(cluster, node, &cluster.current, layout::JOIN_CONFIG)
+}
+
+/// For `kubeadm init phase` commands on any node.
+pub(crate) fn phase_files(cluster: &Cluster, node: &Node, settings: &Settings) -> Result<Vec<File>> {
+    files(cluster, node, settings, layout::PHASE_CONFIG)
+}

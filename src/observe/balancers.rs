@@ -1,0 +1,69 @@
+//! Reads the balancers' members and settings.
+
+use futures::future::join_all;
+
+use super::Live;
+use crate::balancer::{Balancer, Destination, Member, Target, resolve};
+use crate::error::{Error, Result};
+use crate::model::pool::{Leads, Pool};
+
+impl Live {
+    pub(crate) async fn observe_pools(&mut self) {
+        let targets = self.targets();
+        let former: Vec<_> = self.control_plane().filter_map(|node| node.former_target(self.port())).collect();
+        let mut pools = std::mem::take(&mut self.observed_mut().pools);
+        let this = &*self;
+        join_all(pools.iter_mut().map(async |pool| {
+            let host = pool.builtin.as_ref().and_then(|(_, name)| this.node(name));
+            if let Some(error) = host.filter(|node| node.seen.is_none()).and_then(|node| node.error.clone()) {
+                pool.error = Some(error);
+                return;
+            }
+            observe(pool, &targets, &former).await;
+            if let (Some((builtin, _)), Some(host), None) = (&pool.builtin, host, &pool.error) {
+                match async { builtin.pending(&this.builtin_config(host)?).await }.await {
+                    Ok(pending) => pool.pending = pending,
+                    // Its settings name its peers, so they cannot be worked out while one is away.
+                    Err(error) if error.is_unreachable() => {}
+                    Err(error) => pool.error = Some(error),
+                }
+                // These have yet to be added, under their own names, and must go again when their nodes leave.
+                let leaving =
+                    pool.first_members(this).into_iter().filter(|node| node.absent && !pool.pending.is_empty());
+                pool.removed.extend(leaving.map(|node| (node.name.clone(), vec![node.name.clone()])));
+            }
+        }))
+        .await;
+        self.observed_mut().pools = pools;
+    }
+}
+
+/// `former` are the machines that are leaving or were replaced.
+async fn observe(pool: &mut Pool, targets: &[Target], former: &[Target]) {
+    let Some(driver) = pool.driver.clone() else { return };
+    let looking = async {
+        let (inspection, members) = tokio::try_join!(driver.inspect(targets), driver.members(targets))?;
+        if !former.is_empty() {
+            let unclaimed = |id: &str| members.iter().any(|member| member.id == id && member.node.is_none());
+            for Member { id, node, .. } in driver.members(former).await? {
+                if let Some(node) = node.filter(|_| unclaimed(&id)) {
+                    pool.removed.entry(node).or_default().push(id);
+                }
+            }
+        }
+        if members.iter().any(|member| member.node.is_none()) {
+            pool.leads = follow(&pool.leads, &*driver).await?;
+        }
+        (pool.inspection, pool.members) = (inspection, Some(members));
+        Ok::<_, Error>(())
+    };
+    pool.error = looking.await.err();
+}
+
+/// Where the members lead now.
+pub(crate) async fn follow(leads: &Leads, driver: &dyn Balancer) -> Result<Leads> {
+    let members = join_all(driver.destinations().await?.into_iter().map(Destination::resolved)).await;
+    let hosts: Vec<String> = leads.hosts.keys().cloned().collect();
+    let hosts = join_all(hosts.into_iter().map(|host| async move { (host.clone(), resolve(&host).await) })).await;
+    Ok(Leads { members, hosts: hosts.into_iter().collect() })
+}

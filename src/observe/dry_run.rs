@@ -1,0 +1,48 @@
+//! Asks a host's own kubeadm what it would make of some settings. Only kubeadm knows the defaults that it fills in.
+
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::host::facts::Sections;
+use crate::host::layout;
+use crate::host::records::Component;
+use crate::kubeadm::{ConfigMaps, Settings};
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+use crate::model::node_config::phase_files;
+use crate::ssh::Command;
+
+const SCRIPT: &str = include_str!("../../remote/host/dry-run.sh");
+
+async fn ask(cluster: &Cluster, node: &Node, settings: &Settings, what: &str) -> Result<Sections> {
+    let mut files = phase_files(cluster, node, settings)?;
+    let config = files.pop().map(|file| file.content).unwrap_or_default();
+    let patches = files.into_iter().flat_map(|file| [file.path, String::from_utf8_lossy(&file.content).into_owned()]);
+    let args = [what.to_owned(), layout::PATCHES.to_owned()].into_iter().chain(patches);
+    Ok(Sections::parse(&node.ssh.ok(Command::script("kubeadm's dry run", SCRIPT, args).stdin(config)).await?))
+}
+
+/// The sections `found PATH` and `made PATH`, for each of the part's files that kubeadm writes from a document.
+pub(crate) async fn files(cluster: &Cluster, node: &Node, settings: &Settings, part: Component) -> Result<Sections> {
+    ask(cluster, node, settings, part.name()).await
+}
+
+pub(crate) async fn config_maps(cluster: &Cluster, node: &Node, settings: &Settings) -> Result<ConfigMaps> {
+    let printed = ask(cluster, node, settings, "config-maps").await?;
+    config_maps_in(printed.get("objects").unwrap_or_default())
+}
+
+/// kubeadm prints objects between its own remarks, which begin with a bracket, or between YAML's separators.
+fn config_maps_in(printed: &str) -> Result<ConfigMaps> {
+    let lines: Vec<&str> = printed.lines().collect();
+    let objects = lines.split(|line| line.starts_with('[') || *line == "---");
+    let objects = objects.filter(|lines| lines.contains(&"kind: ConfigMap"));
+    let objects: Vec<Value> = objects.filter_map(|lines| serde_saphyr::from_str(&lines.join("\n")).ok()).collect();
+    let mut maps = ConfigMaps::default();
+    for (text, (_, name, key)) in maps.0.iter_mut().zip(ConfigMaps::PLACES) {
+        let found = objects.iter().find(|it| it["metadata"]["name"] == name).and_then(|it| it["data"][key].as_str());
+        let missing = || Error::failed(format!("kubeadm's dry run did not print the ConfigMap {name}"));
+        *text = Some(found.ok_or_else(missing)?.to_owned());
+    }
+    Ok(maps)
+}

@@ -1,0 +1,56 @@
+//! The endpoint as a host sees it, through the balancer.
+
+use http::Method;
+use serde_json::json;
+
+use super::Live;
+use crate::clients::https::{Https, JSON};
+use crate::clients::tls::{self, GLANCE};
+use crate::engine::wait;
+use crate::error::{Error, Result};
+use crate::inventory::Hairpin;
+use crate::model::cluster::Cluster;
+use crate::model::node::{Node, Role};
+
+/// A host whose connections to the endpoint really cross the balancer, if there is one.
+pub(crate) fn outsider(cluster: &Cluster) -> Option<&Node> {
+    let endpoint = &cluster.inventory.endpoint.host;
+    let members_will_do = cluster.hairpin() == Hairpin::None && !cluster.redirects_to_self();
+    let usable =
+        cluster.nodes.iter().filter(|node| node.is_usable() && !node.absent && !node.facts().swallows(endpoint));
+    usable.filter(|node| members_will_do || !node.is_control_plane()).min_by_key(|node| node.role != Role::Worker)
+}
+
+/// A refusal if an API server answers at the endpoint although no host holds a cluster.
+pub(crate) async fn shows_a_cluster(cluster: &Cluster) -> Option<Error> {
+    let endpoint = &cluster.inventory.endpoint;
+    let from = outsider(cluster).or_else(|| cluster.sources().into_iter().next())?;
+    let served =
+        tls::served(&from.ssh, &endpoint.host, endpoint.port).await.ok().filter(|served| served.is_api_server)?;
+    let error = Error::refused(format!("a cluster already answers at {endpoint}, and it is on none of these hosts"));
+    Some(error.with_seen(format!("from {}: a certificate for {}", from.name, served.names.join(", "))).with_fix(
+        "list that cluster's control-plane nodes in the inventory, or give this cluster an endpoint of its own",
+    ))
+}
+
+/// Passes if a request through the endpoint reaches the API with the admin's identity.
+pub(crate) async fn authenticates(cluster: &Live, from: &Node) -> Result<()> {
+    let endpoint = &cluster.inventory.endpoint;
+    let server =
+        Https::new(&from.ssh, &endpoint.host, endpoint.port, &endpoint.host, &cluster.credentials().await?.api);
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+    let asking =
+        server.request(Method::POST, "/apis/authentication.k8s.io/v1/selfsubjectreviews", Some((JSON, &review)));
+    let answer = tokio::time::timeout(GLANCE, asking)
+        .await
+        .or_else(|_| wait::not_yet(format!("from {}: no answer at {endpoint}", from.name)))??;
+    let anonymous = answer.status == 401 || (answer.status == 403 && answer.message().contains("system:anonymous"));
+    match answer.status {
+        status if status.is_success() => Ok(()),
+        _ if anonymous => Err(Error::failed(format!("requests through {endpoint} lose their client certificate"))
+            .with_cause("lb-tls-termination", "the balancer ends TLS")
+            .with_seen(format!("from {}: {}", from.name, answer.message()))
+            .with_fix("have the balancer pass TCP through")),
+        _ => wait::not_yet(format!("from {}: {}", from.name, answer.message())),
+    }
+}

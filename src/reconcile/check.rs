@@ -1,0 +1,44 @@
+//! `check`: the probes, and whatever would make `apply` refuse.
+
+use std::time::Duration;
+
+use super::backend::candidates;
+use crate::decide;
+use crate::diagnose::probes::{self, Mode, Report, Scope};
+use crate::engine::StepContext;
+use crate::error::{Kind, Result};
+use crate::host::lock::{Candidate, Lock};
+use crate::model::workspace::Workspace;
+use crate::observe::Live;
+
+/// `patience` is how long a balancer's health checks get to notice a host.
+pub(crate) async fn run(
+    workspace: &Workspace,
+    patience: Duration,
+    ignored: &[String],
+    step: &StepContext,
+) -> Result<Report> {
+    let mut cluster = Live::inspecting(workspace)?;
+    step.waiting("the hosts");
+    cluster.connect().await;
+    // The lock keeps an `apply` from starting kubeadm while the probes hold its ports. A host that refuses a login is
+    // reported later, so here it counts as away.
+    let hosts = candidates(&cluster).into_iter();
+    let hosts =
+        hosts.map(|host| Candidate { error: host.error.map(|error| error.with_kind(Kind::Unreachable)), ..host });
+    let lock = Lock::take(hosts.collect(), cluster.operation.quorum()).await;
+    let busy = lock.as_ref().is_err_and(|error| error.kind == Kind::Locked);
+    let (cluster, obstacle) = match cluster.observe(false, step).await {
+        Ok(()) => {
+            let (decided, refusal) = decide::attempt(&cluster);
+            (cluster.following(decided), refusal)
+        }
+        Err(error) => (cluster, Some(error)),
+    };
+    let scope = Scope { patience, busy, ..Scope::new(&cluster, Mode::Check) };
+    let report = probes::examine(scope, obstacle, ignored, step).await;
+    if let Ok(lock) = lock {
+        lock.release().await;
+    }
+    Ok(report)
+}

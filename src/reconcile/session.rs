@@ -1,0 +1,258 @@
+//! One run, from its first lock to its exit code.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::backend::Backend;
+use super::{Operator, Proposal, Request, journals, left_out};
+use crate::actions::Run;
+use crate::decide;
+use crate::engine::journal::{self, Journal};
+use crate::engine::{self, Report, StepContext, wait};
+use crate::error::{Error, Kind, Result, Symptom, refuse_all};
+use crate::exit::Exit;
+use crate::host::lock::Lock;
+use crate::model::operation::Operation;
+use crate::observe::Live;
+use crate::plan::saved::Saved;
+use crate::plan::{Listed, Plan};
+
+/// How often a run looks again after losing hosts or the lock, and how long it waits to get the lock back.
+const PASSES: usize = 5;
+const RECONNECT: Duration = Duration::from_secs(180);
+
+/// What the operator agreed to. A destructive step's summary and details say what it destroys.
+fn consent(step: &Listed) -> impl Iterator<Item = String> {
+    let losses = [&step.summary].into_iter().chain(&step.details).filter(|_| step.destructive || step.outage);
+    [step.id.clone()].into_iter().chain(losses.map(|line| format!("{} {line}", step.id)))
+}
+
+pub(crate) struct Ending {
+    pub(crate) exit: Exit,
+    pub(crate) error: Option<Error>,
+    /// A step may have changed something.
+    pub(crate) began: bool,
+}
+
+struct Session<'a> {
+    request: Request,
+    backend: &'a dyn Backend,
+    operator: &'a dyn Operator,
+    interrupted: CancellationToken,
+    /// Open once the first effect is near.
+    journal: Option<Journal>,
+    confirmed: HashSet<String>,
+}
+
+/// How one pass ended.
+enum Pass {
+    Done(Exit),
+    /// The facts must be gathered again. If that cannot be done, this is the reason to report.
+    Again(Option<Error>),
+    /// As `Again`, but nothing went wrong: the next nodes' turn has come, or what they run has changed.
+    Next(Option<Error>),
+}
+
+/// Once `interrupted` is cancelled, no further step starts.
+pub(crate) async fn run(
+    request: Request,
+    backend: &dyn Backend,
+    operator: &dyn Operator,
+    interrupted: CancellationToken,
+) -> Ending {
+    let mut session = Session { request, backend, operator, interrupted, journal: None, confirmed: HashSet::new() };
+    let result = session.passes().await;
+    let began = session.journal.is_some();
+    let exit = match &result {
+        Ok(exit) => *exit,
+        // "Refused" and "locked" promise that nothing changed.
+        Err(_) if began => Exit::Failed,
+        Err(error) => error.kind.into(),
+    };
+    let exit = if exit != Exit::Success && session.interrupted.is_cancelled() { Exit::Interrupted } else { exit };
+    if let Some(Err(error)) = session.journal.as_mut().map(|journal| journal.end(exit as u8)) {
+        operator.warn(&error.report());
+    }
+    Ending { exit, error: result.err(), began }
+}
+
+impl Session<'_> {
+    fn last_run(&self) -> Result<Option<journal::Run>> {
+        Journal::last_run(&journals::path(&self.request.workspace, &self.request.operation))
+    }
+
+    async fn passes(&mut self) -> Result<Exit> {
+        self.request.check()?;
+        // A journal that cannot be read stops the run before the hosts are dialled.
+        self.last_run()?;
+        let inventory = &self.request.workspace.inventory;
+        let (mut reason, mut tries, mut turns) =
+            (None, PASSES, inventory.control_plane.len() + inventory.workers.len());
+        while tries > 0 {
+            let step = StepContext::detached("observe", self.operator.sink());
+            let Some(locked) = self.interrupted.run_until_cancelled(self.lock(&step)).await else {
+                return Ok(Exit::Interrupted);
+            };
+            let (cluster, lock) = locked?;
+            let pass = self.pass(cluster, &lock, &step).await;
+            lock.release().await;
+            match pass? {
+                Pass::Done(exit) => return Ok(exit),
+                Pass::Next(why) if turns > 0 => (reason, turns) = (why, turns - 1),
+                Pass::Again(why) | Pass::Next(why) => (reason, tries) = (why, tries - 1),
+            }
+        }
+        Err(reason.unwrap_or_else(|| Error::failed("the cluster keeps losing its quorum or its API servers")))
+    }
+
+    async fn lock(&self, step: &StepContext) -> Result<(Live, Lock)> {
+        let again = self.journal.is_some();
+        let attempt = || async {
+            let mut cluster = self.request.open()?;
+            step.waiting("the cluster's lock");
+            match self.backend.lock(&mut cluster).await {
+                // It may be this run's own lease, from before the connection broke.
+                Err(error) if again && error.kind == Kind::Locked && Lock::is_own(&error) => {
+                    Err(error.with_kind(Kind::Unreachable))
+                }
+                lock => Ok((cluster, lock?)),
+            }
+        };
+        let locked = wait::retry(if again { RECONNECT } else { Duration::ZERO }, attempt).await;
+        locked.map_err(|error| if error.is_unreachable() { error.with_kind(Kind::Refused) } else { error })
+    }
+
+    /// Everything before the first effect, so it can be dropped at any point.
+    async fn prepare(&mut self, mut cluster: Live, step: &StepContext) -> Result<Proposal> {
+        self.backend.observe(&mut cluster, step).await?;
+        let proposal = Proposal::new(cluster, step).await?;
+        self.request.operation = proposal.cluster.operation.clone();
+        self.operator.pause();
+        self.agree(&proposal).await?;
+        self.backend.preflight(&proposal, &self.request.ignored, step).await.map(|()| proposal)
+    }
+
+    /// Shows the first plan, and asks about any plan that does more than was agreed to.
+    async fn agree(&mut self, proposal: &Proposal) -> Result<()> {
+        let (Proposal { cluster, plan }, is_first) = (proposal, self.journal.is_none());
+        if plan.is_empty() {
+            refuse_all(plan.withheld.clone())?;
+        }
+        let steps = proposal.steps();
+        let beyond = steps.iter().find(|step| !consent(step).all(|line| self.confirmed.contains(&line)));
+        match (&self.request.saved, beyond) {
+            (Some(saved), _) if is_first => saved.check_plan(&Saved::new(cluster, plan))?,
+            (Some(_), Some(step)) => {
+                return Err(Error::refused(format!("{} is needed now, and the saved plan does not have it", step.id)));
+            }
+            _ => {}
+        }
+        if is_first || beyond.is_some() {
+            self.operator.show(proposal);
+            plan.withheld.iter().for_each(|refusal| self.operator.warn(&refusal.message));
+        }
+        if beyond.is_some() {
+            self.operator.confirm().await?;
+            self.confirmed.extend(steps.iter().flat_map(consent));
+        }
+        Ok(())
+    }
+
+    async fn pass(&mut self, cluster: Live, lock: &Lock, step: &StepContext) -> Result<Pass> {
+        let interrupted = self.interrupted.clone();
+        let Some(proposal) = interrupted.run_until_cancelled(self.prepare(cluster, step)).await else {
+            return Ok(Pass::Done(Exit::Interrupted));
+        };
+        let Proposal { cluster, plan } = proposal?;
+        let (plan, run) = (Arc::new(plan), Arc::new(Run::new(cluster, lock.lost.clone(), interrupted)));
+        if !plan.is_empty() {
+            let report = self.execute(&plan, &run, lock).await?;
+            if let Some(pass) = self.judge(&plan, report, lock)? {
+                return Ok(pass);
+            }
+        }
+        refuse_all(plan.withheld.clone())?;
+        if let Some(operation) = decide::next(&run) {
+            self.request.operation = operation;
+            return Ok(if run.waiting_for_wipes().next().is_some() { Pass::Next(None) } else { Pass::Again(None) });
+        }
+        if self.journal.is_none() && self.last_run()?.is_some_and(|last| last.exit_code != Some(0)) {
+            // The run that was cut short had nothing left to do, and now it is on record as over.
+            self.begin()?;
+        }
+        if matches!(run.operation, Operation::Apply | Operation::Renew(_)) {
+            self.backend.keep_kubeconfig(&run, self.operator).await?;
+        }
+        let left_out = left_out(&run);
+        if left_out.is_empty() {
+            return Ok(Pass::Done(Exit::Success));
+        }
+        self.operator.warn(&format!("done, but for hosts that cannot be reached: {}", left_out.join(", ")));
+        Ok(Pass::Done(Exit::HostsUnreachable))
+    }
+
+    fn begin(&mut self) -> Result<&mut Journal> {
+        let journal = self.journal.take().map_or_else(|| journals::begin(&self.request), Ok)?;
+        Ok(self.journal.insert(journal))
+    }
+
+    async fn execute(&mut self, plan: &Arc<Plan>, run: &Arc<Run>, lock: &Lock) -> Result<Report> {
+        let (operator, runner) = (self.operator, self.backend.runner(plan.clone(), run.clone()));
+        let (stop, logs) = (self.interrupted.child_token(), journals::logs(&self.request));
+        if lock.lost.is_cancelled() {
+            stop.cancel();
+        }
+        let journal = self.begin()?;
+        operator.start(run, &plan.graph, &logs)?;
+        let executing = engine::execute(&plan.graph, &plan.limits, runner, journal, operator.sink(), stop.clone());
+        let guarding = async {
+            lock.lost.cancelled().await;
+            operator.note("Lost the cluster's lock. Starting nothing new until it is taken again.");
+            stop.cancel();
+            std::future::pending().await
+        };
+        let report = tokio::select! {
+            biased;
+            never = guarding => never,
+            report = executing => report,
+        };
+        operator.pause();
+        Ok(report)
+    }
+
+    /// `None` if every step succeeded.
+    fn judge(&self, plan: &Plan, report: Report, lock: &Lock) -> Result<Option<Pass>> {
+        if let Some(error) = report.halted {
+            return Err(error);
+        }
+        let complete = report.failed.is_empty() && report.not_run.is_empty();
+        let passing = lock.lost.is_cancelled() || report.failed.iter().all(|(_, error)| error.is_unreachable());
+        let failed = report.failed.into_iter().filter(|(_, error)| !error.shows(Symptom::Interrupted));
+        let mut errors = failed.map(|(index, error)| {
+            let id = &plan.graph.steps()[index].id;
+            error.within(id).with_seen(format!("full output: {}", self.operator.log_path(id).display()))
+        });
+        let first = errors.next();
+        if complete {
+            return Ok(None);
+        }
+        if passing && !self.interrupted.is_cancelled() {
+            if let Operation::Lb(_) = self.request.operation {
+                // Its steps leave no record of what is unfinished, so a new plan could pass over one that was cut short.
+                return Err(first.unwrap_or_else(|| Error::failed("the cluster's lock was lost")));
+            }
+            if let Some(error) = first.as_ref().filter(|error| error.shows(Symptom::Outdated)) {
+                self.operator.note(&format!("{error}. Planning again."));
+                return Ok(Some(Pass::Next(first)));
+            }
+            self.operator.note("A connection broke. Looking at the hosts again.");
+            return Ok(Some(Pass::Again(first)));
+        }
+        // The first failure is the likeliest cause of the rest, so it is printed last, next to what to do.
+        errors.take(5).for_each(|error| self.operator.error(&error));
+        first.map_or(Ok(Some(Pass::Done(Exit::Interrupted))), Err)
+    }
+}

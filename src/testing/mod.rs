@@ -1,0 +1,5 @@
+//! What the tests of several folders share.
+
+pub(crate) mod fake;
+pub(crate) mod hosts;
+mod layers;
