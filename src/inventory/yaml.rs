@@ -279,14 +279,8 @@ fn syntax(text: &str, error: &ScanError) -> (Place, Fault) {
     if let Some((_, line)) = near.find(|(line, _)| indented_with(line, '\t') && !line.trim().is_empty()) {
         return (Place { line, column: 0 }, fault("a tab is used for indentation", "indent with spaces"));
     }
-    if let Some((_, line)) = text.lines().zip(1..).find(|(line, _)| line.starts_with("```")) {
-        return (Place { line, column: 0 }, fault("this is a Markdown fence, not YAML", "remove the ``` lines"));
-    }
-    let up_to_error = || text.lines().zip(1..).take(place.line);
-    if let Some((_, line)) = up_to_error().find(|(line, _)| line.trim_start().starts_with("//")) {
-        return (Place { line, column: 0 }, fault("// does not start a comment", "start comments with #"));
-    }
-    if let Some((_, line)) = up_to_error().find(|(line, _)| line.contains(":\u{a0}") || indented_with(line, '\u{a0}')) {
+    let mut up_to_error = text.lines().zip(1..).take(place.line);
+    if let Some((_, line)) = up_to_error.find(|(line, _)| line.contains(":\u{a0}") || indented_with(line, '\u{a0}')) {
         return (Place { line, column: 0 }, no_break_space());
     }
     let line = text.lines().nth(place.line.saturating_sub(1)).unwrap_or_default();

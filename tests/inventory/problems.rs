@@ -80,8 +80,7 @@ const MISTAKES: &[(&str, usize, &str)] = &[
     ("workers:\n\t- {name: w, host: w}", 13, "a tab"),
     ("workers: [{name: w, host: w, name: v}]", 12, "duplicate key \"name\""),
     ("name:\u{a0}prod", 2, "no-break space"),
-    ("```", 12, "Markdown fence"),
-    ("// the end", 12, "start comments with #"),
+    ("```", 12, "invalid YAML"),
     ("workers: &a [*a]", 12, "its own anchor"),
     ("---\nworkers: []", 13, "a second YAML document"),
     ("  - {name: 'c[4:9]', host: 'c[4:9]'}", 8, "1, 3, 5 or 7"),
@@ -162,6 +161,7 @@ fn what_is_no_inventory_is_named() {
     validate("# nothing\n").refused().says("the file is empty");
     validate("- a\n").refused().says("not an inventory");
     validate(b"name: a\n# caf\xe9\n").refused().says("cluster.yaml:2: this is not UTF-8");
+    validate(b"n\0a\0m\0e\0").refused().says("UTF-16 with a byte-order mark");
     keelson(tempfile::tempdir().unwrap(), &["validate"], "")
         .refused()
         .says("cannot read cluster.yaml")

@@ -165,7 +165,7 @@ fn excerpt(matcher: &mut Matcher, pattern: usize, message: &[u8]) -> String {
     } else {
         spaced
     };
-    let text = text.trim_start_matches('\u{feff}').split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let at = matcher.locate(pattern, &text).unwrap_or(0);
     let start = text.floor_char_boundary(at.saturating_sub(LONGEST / 2).min(text.len().saturating_sub(LONGEST)));
     let end = text.floor_char_boundary(start + LONGEST);

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use crate::encoding;
+
 const CHUNK: usize = 256 * 1024;
 /// A longer line is cut, which bounds memory.
 const LONGEST_LINE: usize = 16 * 1024;
@@ -13,56 +15,17 @@ const LONGEST_WRAPPED: usize = 4096;
 const ESCAPE: u8 = 0x1b;
 
 /// Calls `each` with every message. A rejoined message keeps its line feeds.
-pub(super) fn messages(mut reader: impl Read, each: impl FnMut(&[u8])) -> io::Result<()> {
+pub(super) fn messages(reader: impl Read, each: impl FnMut(&[u8])) -> io::Result<()> {
     let mut lines = Lines { line: Vec::new(), column: 0, joiner: Joiner { message: Vec::new(), width: 0, each } };
-    let (mut raw, mut text) = (Vec::new(), Vec::new());
-    let mut encoding = None;
+    let (mut reader, mut text) = (encoding::decoded(reader), Vec::new());
     loop {
-        let at_end = reader.by_ref().take(CHUNK as u64).read_to_end(&mut raw)? < CHUNK;
-        encoding.get_or_insert_with(|| Encoding::of(&raw)).decode(&raw, &mut text);
-        raw.clear();
+        let at_end = reader.by_ref().take(CHUNK as u64).read_to_end(&mut text)? < CHUNK;
         let used = lines.split(&text, at_end);
         text.drain(..used);
         if at_end {
             lines.end_line();
             lines.joiner.flush();
             return Ok(());
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Encoding {
-    Utf8,
-    Utf16(fn([u8; 2]) -> u16),
-}
-
-impl Encoding {
-    fn of(start: &[u8]) -> Self {
-        let pairs = start[..start.len().min(4096)].as_chunks::<2>().0;
-        let mostly = |zero: usize| pairs.iter().filter(|p| p[zero] == 0 && p[1 - zero] != 0).count() * 2 > pairs.len();
-        match start {
-            [0xff, 0xfe, ..] => Self::Utf16(u16::from_le_bytes),
-            [0xfe, 0xff, ..] => Self::Utf16(u16::from_be_bytes),
-            _ if mostly(1) => Self::Utf16(u16::from_le_bytes),
-            _ if mostly(0) => Self::Utf16(u16::from_be_bytes),
-            _ => Self::Utf8,
-        }
-    }
-
-    fn decode(self, raw: &[u8], text: &mut Vec<u8>) {
-        match self {
-            // UTF-16 that was appended to a UTF-8 file is readable once its zero bytes are gone.
-            Self::Utf8 if memchr::memchr(0, raw).is_some() => text.extend(raw.iter().filter(|&&byte| byte != 0)),
-            Self::Utf8 => text.extend_from_slice(raw),
-            Self::Utf16(unit) => {
-                for decoded in char::decode_utf16(raw.as_chunks().0.iter().map(|&pair| unit(pair))) {
-                    match decoded.unwrap_or(char::REPLACEMENT_CHARACTER) {
-                        ascii @ ..='\x7f' => text.push(ascii as u8),
-                        other => text.extend_from_slice(other.encode_utf8(&mut [0; 4]).as_bytes()),
-                    }
-                }
-            }
         }
     }
 }
