@@ -6,7 +6,7 @@ causes:
       A passthrough balancer keeps the caller's address. On GCP a pool member's connections to the endpoint never leave
       the host, so they are refused until it runs an API server. Azure's internal balancer, Alibaba's and an AWS NLB
       that preserves client addresses lose the connection whenever they choose the caller as its backend.
-    probe: Each host's routes are read, and members and non-members dial the endpoint while responders run.
+    probe: Each host's routes are read, and members and non-members dial the endpoint while listeners run.
     command: ip route get ENDPOINT_ADDRESS; curl -k -m 5 https://ENDPOINT/livez
     reading: Run it on a pool member and on another host. Only the member fails, or its route is `local`.
     fix: >-
@@ -48,7 +48,7 @@ causes:
     explanation: >-
       The node is not in the pool, has not been marked healthy yet, or can never pass the health check (a classic
       ELB's SSL check shares no cipher with Kubernetes 1.30 and later). The endpoint times out or hangs up.
-    probe: A responder runs on each control-plane host and must be reached through the endpoint. This is checked again after init.
+    probe: A listener runs on each control-plane host and must be reached through the endpoint. This is checked again after init.
     command: curl -k -m 5 https://NODE:6443/livez; curl -k -m 5 https://ENDPOINT/livez
     reading: Run it on a host outside the pool. The node answers and the endpoint does not.
     fix: >-

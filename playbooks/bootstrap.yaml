@@ -16,11 +16,11 @@ steps:
 
   - {id: certs/distribute, hosts: joiners, action: copy-cluster-ca, needs: [host/mark, host/reset]}
   - {id: certs/issue, hosts: joiners, action: issue-certificates, needs: [certs/distribute, host/prepare]}
-  - {id: lb/detour, hosts: joiners, action: start-detour, needs: [host/prepare, host/reset], needsAll: [lb/ready]}
+  - {id: lb/detour, hosts: joiners, action: start-join-redirect, needs: [host/prepare, host/reset], needsAll: [lb/ready]}
   - {id: control-plane/join, hosts: joiners, action: kubeadm-join, lock: etcd-membership,
      needs: [lb/drain, lb/detour, certs/issue, node/forget],
      needsAll: [lb/ready, cluster/adopt, etcd/remove, control-plane/finish, lb/restore]}
-  - {id: lb/end-detour, hosts: controlPlane, action: end-detour, when: always, needs: [lb/detour, control-plane/join, control-plane/finish]}
+  - {id: lb/end-detour, hosts: controlPlane, action: end-join-redirect, when: always, needs: [lb/detour, control-plane/join, control-plane/finish]}
   - {id: lb/redirect, hosts: joiners, action: redirect-to-self, needs: [control-plane/join]}
   - {id: lb/add, hosts: joiners, action: balancer-add, needs: [control-plane/join, lb/end-detour, lb/redirect, lb/relay]}
 

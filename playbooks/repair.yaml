@@ -12,7 +12,7 @@ steps:
   - {id: worker/finish, hosts: workers, action: finish-node, needs: [host/mark], needsAll: [lb/restore, node/register]}
 
   # The first three are for a node that still works, such as one whose host goes on under another name.
-  - {id: stale/withdraw, hosts: stale, action: balancer-withdraw, chain: stale, needsAll: [lb/restore]}
+  - {id: stale/withdraw, hosts: stale, action: balancer-disable, chain: stale, needsAll: [lb/restore]}
   - {id: stale/evict, hosts: stale, action: evict-stale-pods, chain: stale, needs: [stale/withdraw]}
   - {id: stale/stop, hosts: stale, action: stop-api-server, chain: stale, needs: [stale/evict]}
   # While etcd lists the member, its old address is known.
@@ -21,4 +21,4 @@ steps:
   - {id: etcd/remove, hosts: stale, action: etcd-remove, chain: stale, lock: etcd-membership, needs: [lb/remove, control-plane/finish]}
   - {id: etcd/move-snapshot, hosts: coordinator, action: move-snapshot, needs: [host/mark]}
   - {id: host/reset, hosts: stale, action: reset-host, needs: [host/prepare, lb/drain], needsAll: [etcd/remove, etcd/move-snapshot]}
-  - {id: node/forget, hosts: stale, action: forget-node, needs: [host/reset]}
+  - {id: node/forget, hosts: stale, action: delete-node, needs: [host/reset]}

@@ -3,7 +3,7 @@ steps:
   - {id: etcd/snapshot, hosts: coordinator, action: snapshot-before-upgrade, needsAll: [nodes/ready, leave/ranges]}
   - {id: etcd/prune-snapshots, hosts: nodes, action: prune-snapshots, needsAll: [etcd/snapshot]}
   - {id: control-plane/evict, hosts: controlPlane, action: evict-pods, chain: control-plane, needsAll: [etcd/prune-snapshots]}
-  - {id: lb/withdraw, hosts: controlPlane, action: balancer-withdraw, chain: control-plane, needs: [control-plane/evict]}
+  - {id: lb/withdraw, hosts: controlPlane, action: balancer-disable, chain: control-plane, needs: [control-plane/evict]}
   - {id: control-plane/update, hosts: controlPlane, action: update-control-plane, chain: control-plane, needs: [lb/withdraw]}
   - {id: control-plane/roll-back, hosts: controlPlane, action: roll-back-control-plane, chain: control-plane, when: onFailure,
      needs: [control-plane/update]}

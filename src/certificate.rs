@@ -24,9 +24,20 @@ pub(crate) fn expiry(pem: &[u8]) -> Option<Timestamp> {
     inspect(pem, not_after)?
 }
 
-/// The DNS names and addresses that a certificate is for.
-pub(crate) fn names(pem: &str) -> Option<Vec<String>> {
-    inspect(pem.as_bytes(), alternative_names)
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Certificate {
+    pub(crate) expiry: Timestamp,
+    /// The DNS names and addresses that it is for.
+    pub(crate) names: Vec<String>,
+    /// That of its text.
+    pub(crate) checksum: String,
+}
+
+impl Certificate {
+    pub(crate) fn parse(pem: &str) -> Option<Self> {
+        let (expiry, names) = inspect(pem.as_bytes(), |it| (not_after(it), alternative_names(it)))?;
+        Some(Self { expiry: expiry?, names, checksum: encoding::sha256(pem.as_bytes()) })
+    }
 }
 
 pub(crate) fn alternative_names(certificate: &X509Certificate) -> Vec<String> {

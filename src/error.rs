@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The class of an error. It picks the exit code, and says whether waiting may help.
+/// The class of an error. It picks the exit code, and says whether the same call may work later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
@@ -57,16 +57,6 @@ pub(crate) enum Symptom {
     Outdated,
     /// The operator ended a wait.
     Interrupted,
-}
-
-/// Whether a library's error comes down to a server's certificate that was rejected.
-pub(crate) fn is_bad_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
-    // The source of an `io::Error` skips the error that it wraps.
-    let mut causes = std::iter::successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => error.source(),
-    });
-    causes.any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,6 +30,7 @@ mod template;
 #[cfg(test)]
 mod testing;
 mod versions;
+mod web;
 
 fn main() -> std::process::ExitCode {
     cli::main()

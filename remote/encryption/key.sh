@@ -1,8 +1,6 @@
-# shellcheck shell=bash
-# key PATH OTHER: writes standard input to PATH. A different file that is there is left in place, or, if OTHER is
-# "aside", kept under a name of its own: some backup may still need it.
+# shellcheck shell=bash disable=SC2154
+# Writes a key file. One that it replaces is kept, because some backup may still need it.
 set -euo pipefail
-path=$1 other=$2
 umask 077
 mkdir -p "${path%/*}"
 new=$(mktemp "${path%/*}/.key.XXXXXXXX")
@@ -13,7 +11,7 @@ cat >"$new"
 sync "$new"
 if [[ -e $path ]]; then
   old=$(sha256sum <"$path")
-  [[ $other == aside && $old != "$checksum "* ]] || exit 0
+  [[ $sets_aside && $old != "$checksum "* ]] || exit 0
   ln -f "$path" "$path.${old::12}.old"
 fi
 mv "$new" "$path"

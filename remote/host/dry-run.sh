@@ -1,17 +1,15 @@
-# shellcheck shell=bash
-# dry-run WHAT PATCHES (PATH TEXT)...: prints what kubeadm would make of the configuration on standard input, and
-# changes nothing. WHAT is control-plane, kubelet or config-maps. Each PATH is a patch that belongs below PATCHES.
+# shellcheck shell=bash disable=SC2154
+# Prints what kubeadm would make of the configuration on standard input, and changes nothing.
 set -euo pipefail
 umask 077
-what=$1 patches=$2 kube=/etc/kubernetes
-shift 2
+kube=/etc/kubernetes
 scratch=$(mktemp -d /run/keelson-dry-run.XXXXXX)
 trap 'rm -rf "$scratch"' EXIT
 config=$(cat)
 printf '%s\n' "${config//"$patches"/$scratch$patches}" >"$scratch/config"
-while (($#)); do
-  mkdir -p "$scratch${1%/*}" && printf %s "$2" >"$scratch$1"
-  shift 2
+for index in "${!patch_paths[@]}"; do
+  path=$scratch${patch_paths[index]}
+  mkdir -p "${path%/*}" && printf %s "${patch_texts[index]}" >"$path"
 done
 mkdir "$scratch/made"
 export KUBEADM_INIT_DRYRUN_DIR=$scratch/made

@@ -2,7 +2,7 @@
 section pod-networks
 printf '%s\n' /etc/cni/net.d/*.conf{,list}
 show /var/lib/keelson/steps/*.json
-if [[ $role == control-plane ]]; then
+if [[ $control_plane ]]; then
   show "$kube"/keelson/{encryption,decryption,audit-policy}.yaml
   # A line for the API server's manifest, and for each one that may come back: the file that its flag names, if any.
   section encryption

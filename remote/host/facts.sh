@@ -1,9 +1,7 @@
-# shellcheck shell=bash
-# facts ROLE ETCD_DATA NAME...: what Keelson needs to know of a host, read-only and in one go.
-# Each NAME is resolved here. A line that starts with \036 opens a section.
+# shellcheck shell=bash disable=SC2154
+# What Keelson needs to know of a host, read-only and in one go. A line that starts with \036 opens a section.
 shopt -s nullglob
-role=$1 etcd_data=$2 kube=/etc/kubernetes
-shift 2
+kube=/etc/kubernetes
 
 section() { printf '\036%s\n' "$1"; }
 
@@ -23,7 +21,7 @@ section mtus
 for link in /sys/class/net/*/mtu; do read -r mtu <"$link" && echo "$mtu ${link#/sys/class/net/}"; done 2>/dev/null
 section local-routes
 ip route show table local type local 2>/dev/null
-for name; do
+for name in "${names[@]}"; do
   section "resolved $name"
   timeout 3 getent ahosts "$name"
 done
@@ -49,22 +47,44 @@ any $kube/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}
 any $kube/*kubelet.conf && echo kubelet
 for folder in "$etcd_data" "${etcd_folders[@]}"; do any "$folder"/member/* && echo etcd-data; done
 [[ -e $kube/ssl || -e /etc/etcd.env || -e $kube/kubelet.env ]] && echo kubespray
+[[ -s $kube/admin.conf ]] && echo admin-conf
 any /run/keelson/* && echo scratch
 # Only a pod from the API has dashes in its id.
 any /var/lib/kubelet/pods/*-* && echo pods
+
+section kubelet-conf
+if [[ -s $kube/kubelet.conf ]]; then
+  case $(<$kube/kubelet.conf) in
+    *client-certificate-data*) echo embedded ;;
+    */var/lib/kubelet/pki/kubelet-client-current.pem*) echo stored ;;
+    *) echo elsewhere ;;
+  esac
+fi
 
 section leftovers
 for file in /var/backups/keelson/*-before-*.tar{,.new} /var/lib/keelson/restore "$kube"/keelson/{en,de}cryption.yaml{,.*} "$kube"/tmp/* "$etcd_data"/member.new; do
   if [[ -e $file ]]; then echo "$file"; fi
 done
 
+fixed_flags=()
+images_in() {
+  local manifest pod line
+  for manifest; do
+    pod=${manifest##*/}
+    while read -r line; do
+      case ${line#- } in
+        'image: '*) echo "${pod%.yaml} ${line#*image: }" ;;
+        --initial-advertise-peer-urls=* | --service-cluster-ip-range=*) fixed_flags+=("${line#- }") ;;
+      esac
+    done <"$manifest"
+  done
+}
 section pod-images
-for manifest in {$kube/manifests,/var/lib/keelson/parked}/{etcd,kube-{apiserver,controller-manager,scheduler}}.y[a]ml; do
-  pod=${manifest##*/}
-  while read -r line; do
-    if [[ ${line#- } == 'image: '* ]]; then echo "${pod%.yaml} ${line#*image: }"; fi
-  done <"$manifest"
-done
+images_in {$kube/manifests,/var/lib/keelson/parked}/{etcd,kube-{apiserver,controller-manager,scheduler}}.y[a]ml
+section pod-flags
+printf '%s\n' "${fixed_flags[@]}"
+section previous-images
+images_in /var/lib/keelson/previous/manifests/etcd.y[a]ml
 
 # A workload's own etcd or API server is not on the host's network.
 section processes
@@ -82,7 +102,7 @@ done
 section checksums
 files=()
 for file in {$kube/manifests,/var/lib/keelson/{parked,previous/manifests}}/{etcd,kube-{apiserver,controller-manager,scheduler}}.yaml \
-  /var/lib/kubelet/{config.yaml,kubeadm-flags.env} $kube/pki/{apiserver,etcd/server,etcd/peer}.crt /etc/keelson/{issued.yaml,network/*} /etc/keelson/redirect/* /etc/cni/net.d/*keelson* /etc/systemd/system/keelson-*.* /etc/keelson-readyz.sh; do
+  /var/lib/keelson/previous/newer-etcd.yaml /var/lib/kubelet/{config.yaml,kubeadm-flags.env} $kube/pki/{apiserver,etcd/server,etcd/peer}.crt /etc/keelson/{issued.yaml,network/*} /etc/keelson/redirect/* /etc/cni/net.d/*keelson* /etc/systemd/system/keelson-*.* /etc/keelson-readyz.sh; do
   if [[ -f $file ]]; then files+=("$file"); fi
 done
 ((${#files[@]} == 0)) || sha256sum "${files[@]}"
@@ -93,7 +113,7 @@ if [[ -e /etc/keelson/network/routes ]]; then { ip -4 route show proto 75 && ip 
 show /var/lib/keelson/{mark.json,applied/*,owed/*} $kube/pki/ca.crt /var/lib/kubelet/kubeadm-flags.env
 section kubelet-certificate
 if [[ -f /var/lib/kubelet/pki/kubelet-client-current.pem ]]; then sed '/END CERTIFICATE/q' /var/lib/kubelet/pki/kubelet-client-current.pem; fi
-if [[ $role == control-plane ]]; then
+if [[ $control_plane ]]; then
   show $kube/{admin.conf,pki/{apiserver*.crt,apiserver-etcd-client.key,front-proxy-client.crt,etcd/*.crt}}
   show /var/lib/keelson/previous/pki/{apiserver,etcd/server,etcd/peer}.crt
   section client-certificates

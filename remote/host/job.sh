@@ -1,19 +1,9 @@
-# shellcheck shell=bash
-# job ID NAME SKIP: starts the script on standard input under systemd, unless job ID has been started
-# already, then prints its output from line SKIP+1 on and exits as it did. With no ID it only waits.
-# The unit's name keeps a host to one job at a time.
-set -uo pipefail
-id=$1 name=$2 skip=$3 unit=keelson-job.service folder=/var/lib/keelson/jobs
+# shellcheck shell=bash disable=SC2154
+# Starts the script on standard input under systemd, unless the job with this id has been started already. Then prints
+# the output that has not been seen, and exits as the script did.
+folder=/var/lib/keelson/jobs
 # The caller tells this from the job's own exit codes.
 VANISHED=213
-
-pid() { systemctl show --property MainPID --value $unit; }
-
-if [[ ! $id ]]; then
-  running=$(pid)
-  ((running == 0)) || tail --pid "$running" -s 0.1 -f /dev/null
-  exit 0
-fi
 
 if [[ $(cat "$folder/$name.id" 2>/dev/null) != "$id" ]]; then
   if [[ -L /run/systemd/units/invocation:$unit ]] && (($(pid) != 0)); then
@@ -21,7 +11,7 @@ if [[ $(cat "$folder/$name.id" 2>/dev/null) != "$id" ]]; then
     exit 1
   fi
   # An ended job's unit takes a moment to go.
-  [[ ! -e /run/systemd/transient/$unit ]] || systemctl stop $unit 2>/dev/null
+  [[ ! -e /run/systemd/transient/$unit ]] || systemctl stop "$unit" 2>/dev/null
   (
     set -e
     umask 077
@@ -34,16 +24,16 @@ if [[ $(cat "$folder/$name.id" 2>/dev/null) != "$id" ]]; then
   ) || exit 1
   # systemd would expand $ in a command line, so the wrapper is a file too.
   printf 'bash %q.sh </dev/null >>%q.log 2>&1\necho $? >%q.exit\n' "$folder/$name"{,,} >"$folder/$name.run"
-  systemd-run --quiet --collect --unit $unit --description "Keelson: $name" --setenv "PATH=$PATH" \
+  systemd-run --quiet --collect --unit "$unit" --description "Keelson: $name" --setenv "PATH=$PATH" \
     --property 'UnsetEnvironment=HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY http_proxy https_proxy no_proxy all_proxy' \
     "$BASH" "$folder/$name.run" 2>&1 || exit 1
 fi
 
 running=$(pid)
 if ((running == 0)); then
-  tail -n "+$((skip + 1))" "$folder/$name.log"
+  tail -n "+$((1 + ${skip:-0}))" "$folder/$name.log"
 else
-  tail -n "+$((skip + 1))" --pid "$running" -s 0.05 -f "$folder/$name.log"
+  tail -n "+$((1 + ${skip:-0}))" --pid "$running" -s 0.05 -f "$folder/$name.log"
 fi
 [[ -s $folder/$name.exit ]] || exit $VANISHED
 exit "$(<"$folder/$name.exit")"

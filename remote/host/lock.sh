@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# lock HOLDER SECONDS: holds this host's lock for as long as a line arrives every SECONDS, and answers each.
+# shellcheck shell=bash disable=SC2154
+# Holds this host's lock for as long as a line arrives in every lease, and answers each.
 set -u
 # Not under /run/lock, where any user could take it first.
 file=/run/keelson.lock
@@ -12,6 +12,6 @@ case $? in
   1) echo "taken $(<$file)" && exit 0 ;;
   *) exit 1 ;;
 esac
-echo "$1" >$file
+echo "$holder" >$file
 echo held
-while read -r -t "$2" _; do echo held; done
+while read -r -t "$lease_seconds" _; do echo held; done

@@ -1,9 +1,8 @@
-# shellcheck shell=bash
-# reset ETCD_DATA SOCKET FOR_GOOD RETURNS PATH...: wipes what kubeadm and Keelson made, and each PATH. The runtime,
-# binaries and images stay.
+# shellcheck shell=bash disable=SC2154
+# Wipes what kubeadm and Keelson made. The runtime, binaries and images stay.
 set -euo pipefail
 shopt -s nullglob
-etcd_data=$1 socket=$2 for_good=$3 returns=$4 kube=/etc/kubernetes records=/var/lib/keelson
+kube=/etc/kubernetes records=/var/lib/keelson
 
 systemctl stop kubelet 2>/dev/null || true
 for unit in keelson-{detour.service,redirect.service,readyz.socket,routes.service}; do
@@ -46,6 +45,6 @@ rm -rf "$etcd_data/member" /var/lib/cni /var/log/pods/* /run/keelson /run/flanne
   $records/{applied,parked,previous,previous.new,previous-kubelet,owed/{init,join,update,uncordon,proof}}
 if [[ $returns && -d $records/pki ]]; then cp -a $records/pki/. $kube/pki/; fi
 rm -rf $records/pki{,.new}
-rm -rf "${@:5}"
+rm -rf "${leftovers[@]}"
 # The mark goes last, so that a reset that is cut short leaves a host that is still this cluster's.
 if [[ $for_good ]]; then rm -rf $kube/keelson $records/{restore,replaced,owed,mark.json}; fi

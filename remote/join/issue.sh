@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# issue PLANT: everything that a control-plane node can sign for itself before it joins.
+# Makes everything that a control-plane node can sign for itself before it joins.
 for shared in {,etcd/,front-proxy-}ca.{crt,key} sa.{pub,key}; do
   [[ -s $kube/pki/$shared ]] || { echo "$kube/pki/$shared is missing, and kubeadm would make one of its own" && exit 1; }
 done
@@ -8,6 +8,6 @@ drop_certificates
 phase certs all
 for client in admin controller-manager scheduler; do phase kubeconfig $client; done
 
-[[ ! $1 ]] || plant_kubelet_certificate
+[[ ! $for_kubelet ]] || plant_kubelet_certificate
 sync -f "$kube"
 install -Dm600 "$config" /etc/keelson/issued.yaml

@@ -1,11 +1,10 @@
-# shellcheck shell=bash
-# The start of every script that prepares a host. The first argument is the folder of what was uploaded for it.
+# shellcheck shell=bash disable=SC2154
+# The start of every script that prepares a host. The folder `incoming` has what was uploaded for it.
 set -euo pipefail
 shopt -s nullglob globstar
 # Once begun, it goes on to its end without the connection.
 trap '' HUP PIPE
-incoming=$1 backup=/var/lib/keelson/backup replaced=() copies=()
-shift
+backup=/var/lib/keelson/backup replaced=() copies=()
 mkdir -p "$incoming"
 exec 9>"${incoming%.*}-lock"
 flock 9

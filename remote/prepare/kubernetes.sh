@@ -1,6 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# kubernetes STAGED: installs the uploaded programs, or leaves them in the folder STAGED for an upgrade.
-staged=$1
+# Installs the uploaded programs, or stages them for an upgrade.
 if [[ $staged ]]; then
   for folder in "${staged%/*}"/*; do [[ $folder == "$staged" ]] || rm -rf "$folder"; done
   mkdir -p "$staged"

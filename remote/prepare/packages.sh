@@ -1,7 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# packages MANAGER PACKAGE...
-manager=$1
-shift
+# Installs packages.
 if [[ -f $incoming/proxy.env ]]; then
   set -a
   # shellcheck source=/dev/null
@@ -27,7 +25,7 @@ install_all() {
 status=0
 (
   trap - PIPE
-  install_all "$@"
+  install_all "${packages[@]}"
 ) </dev/null &>"$incoming/log" 9>&- || status=$?
 tail -n 200 "$incoming/log"
 exit $status

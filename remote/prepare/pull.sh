@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# pull IMAGE...: all at once, with the mirrors and the proxy that Keelson gave containerd.
+# shellcheck shell=bash disable=SC2154
+# Pulls images all at once, with the mirrors and the proxy that Keelson gave containerd.
 set -euo pipefail
 if [[ -f /etc/keelson/proxy.env ]]; then
   set -a
@@ -8,7 +8,7 @@ if [[ -f /etc/keelson/proxy.env ]]; then
   set +a
 fi
 jobs=() status=0
-for image; do
+for image in "${images[@]}"; do
   ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d "$image" >/dev/null &
   jobs+=($!)
 done

@@ -1,7 +1,7 @@
-# shellcheck shell=bash
-# ready CONTAINERD: CONTAINERD is set if that is the node's runtime.
+# shellcheck shell=bash disable=SC2154
+# Checks the runtime, and has the kubelet start at boot.
 set -euo pipefail
-if [[ $1 ]] && ! serves_cri; then
+if [[ $containerd ]] && ! serves_cri; then
   show_complaints >&2
   echo "containerd does not serve the CRI" >&2
   exit 1

@@ -1,8 +1,6 @@
 # shellcheck shell=bash disable=SC2154
-# runtime RESTART CNI_VERSION FILE...: installs what was uploaded and removes each FILE. With no CNI_VERSION, the plugins
-# that are there stay. If containerd then does not serve the CRI, everything is put back.
-restart=$1 cni_version=$2 stale=/var/lib/keelson/runtime.stale
-shift 2
+# Installs what was uploaded, and removes files. If containerd then does not serve the CRI, everything is put back.
+stale=/var/lib/keelson/runtime.stale
 
 unpack() {
   mkdir "$incoming/$1"
@@ -24,7 +22,7 @@ if [[ -f $incoming/cni.tgz ]]; then
   done
 fi
 put_files
-for file; do
+for file in "${removed[@]}"; do
   keep "$file"
   rm -f "$file"
 done

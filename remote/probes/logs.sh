@@ -1,7 +1,6 @@
-# shellcheck shell=bash
-# logs LINES: the last lines of each part of the node, from its latest start. Read-only.
+# shellcheck shell=bash disable=SC2154
+# The last lines of each part of the node, from its latest start. Read-only.
 shopt -s nullglob
-lines=$1
 
 section() { printf '\036%s\n' "$1"; }
 

@@ -1,9 +1,6 @@
-# shellcheck shell=bash
-# respond ADDRESS SILENCE FORWARD PORT...: listens until its input ends, or is silent for SILENCE seconds.
-# Each PORT echoes. FORWARD is empty, or PORT:TO to pass that port's connections on to TO on loopback.
+# shellcheck shell=bash disable=SC2154
+# Listens until its input ends or falls silent.
 set -u
-address=$1 silence=$2 forward=$3
-shift 3
 PATH=$PATH:/usr/lib/systemd:/lib/systemd
 export SYSTEMD_LOG_TARGET=console SYSTEMD_LOG_LEVEL=info SYSTEMD_LOG_COLOR=0
 
@@ -19,5 +16,5 @@ listen() { timeout 900 systemd-socket-activate "$@" </dev/null 2>&1 & }
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 
 [[ ! $forward ]] || listen "--listen=$address:${forward%:*}" "$proxy" "127.0.0.1:${forward#*:}"
-(($# == 0)) || listen "${@/#/--listen=$address:}" --accept --inetd cat
-while read -r -t "$silence" _; do :; done
+((${#echo_ports[@]} == 0)) || listen "${echo_ports[@]/#/--listen=$address:}" --accept --inetd cat
+while read -r -t "$silence_seconds" _; do :; done

@@ -1,10 +1,7 @@
-# shellcheck shell=bash
-# survey NEW ETCD_DATA RESOLV_CONF KNOWN: what the checks need to know of a host. It leaves nothing behind.
-# NEW is set for a host that has yet to enter the cluster. ETCD_DATA is empty on a worker.
-# KNOWN names the programs whose versions the facts have.
+# shellcheck shell=bash disable=SC2154
+# What the checks need to know of a host. It leaves nothing behind.
 # A line that starts with \036 opens a section, and a section that is missing could not be read.
 shopt -s nullglob
-new=$1 etcd_data=$2 resolv_conf=$3 known=$4
 
 section() { printf '\036%s\n' "$1"; }
 
@@ -83,8 +80,8 @@ fi
 grep -sv '^ *#' /etc/environment | tr -d "'" | proxies /etc/environment
 
 if [[ $new ]]; then
-  [[ $known == *kubeadm* ]] || say kubeadm-version timeout 20 kubeadm version -o short
-  [[ $known == *kubelet* ]] || say kubelet-version timeout 20 kubelet --version
+  [[ ${known[*]} == *kubeadm* ]] || say kubeadm-version timeout 20 kubeadm version -o short
+  [[ ${known[*]} == *kubelet* ]] || say kubelet-version timeout 20 kubelet --version
   section cni-files
   printf '%s\n' /etc/cni/net.d/*.{conf,conflist,json}
   for manifest in /etc/kubernetes/manifests/*kube-vip*; do say kube-vip sed -n 's/^ *path: *//p' "$manifest"; done

@@ -1,13 +1,11 @@
 # shellcheck shell=bash disable=SC2154
-# seed FOLDER ETCD_DATA: gives a wiped host that has the CAs its certificates and the data in FOLDER.
+# Gives a wiped host that has the CAs its certificates and the staged data.
 drop_certificates
 phase certs all
 phase kubeconfig all
-install -dm700 "$2"
-rm -rf "$2"/member{,.new}
-mv "$1/data/member" "$2/member.new"
-sync -f "$2"
-mv "$2"/member{.new,}
-rm -r "$1"
-# For start.sh, which follows: no rollback, no renewal, no new kubeconfig and no restart.
-set -- '' '' '' ''
+install -dm700 "$etcd_data"
+rm -rf "$etcd_data"/member{,.new}
+mv "$folder/data/member" "$etcd_data/member.new"
+sync -f "$etcd_data"
+mv "$etcd_data"/member{.new,}
+rm -r "$folder"

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
-# stage FOLDER CHECKSUM NAME PEER_URL TOKEN SOCKET: makes FOLDER/data, for a cluster of one, from FOLDER/snapshot.db.
-# It stops nothing. The tool comes from the cluster's etcd image or, where that cannot be mounted, from the host.
-folder=$1 checksum=$2 name=$3 peer=$4 token=$5 socket=${6#unix://} root=/run/keelson-etcd
+# Makes etcd's data folder, for a cluster of one, from a snapshot. It stops nothing. The tool comes from the cluster's
+# etcd image or, where that cannot be mounted, from the host.
+socket=${socket#unix://} root=/run/keelson-etcd
 images() { ctr --address "$socket" --namespace k8s.io images "$@"; }
 unmount() { images unmount --rm $root &>/dev/null || true; }
 trap 'unmount; rm -rf $config "$folder"/{snapshot.db,data.new}' EXIT
@@ -26,6 +26,6 @@ done
 # Clients have seen later revisions than the snapshot's. With the jump, their watches fail and they list again.
 rm -rf "$folder"/data{,.new}
 "$tool" snapshot restore "$folder/snapshot.db" --data-dir "$folder/data.new" --name "$name" \
-  --initial-cluster "$name=$peer" --initial-advertise-peer-urls "$peer" --initial-cluster-token "$token" \
+  --initial-cluster "$name=$peer_url" --initial-advertise-peer-urls "$peer_url" --initial-cluster-token "$token" \
   --bump-revision 1000000000 --mark-compacted
 mv "$folder"/data{.new,}

@@ -1,8 +1,7 @@
 # shellcheck shell=bash disable=SC2154
-# kubelet STAGED SERVER HEALTH_PORT PROGRAMS: installs those programs that are staged, and restarts the kubelet with a new
-# configuration. A kubelet that does not get healthy gets its old files back. SERVER is set on a control-plane node that
-# moves to another minor: it becomes the kubelet's API server, and the control plane is down until the script ends.
-staged=$1 server=$2 port=$3 programs=$4 kept=/var/lib/keelson/previous-kubelet
+# Installs the programs that are staged, and restarts the kubelet with a new configuration. A kubelet that does not get
+# healthy gets its old files back.
+kept=/var/lib/keelson/previous-kubelet
 files=(/var/lib/kubelet/{config.yaml,kubeadm-flags.env} "$kube/kubelet.conf")
 
 # kubeadm takes a CA with no key, as a worker has it, for an external one that is incomplete. So it is not shown it.
@@ -16,7 +15,7 @@ healthy() {
   local deadline=$((SECONDS + 40))
   # "Activating" here means that it has crashed and is waiting to be restarted.
   while ((SECONDS < deadline)) && systemctl --quiet is-active kubelet; do
-    [[ /var/lib/kubelet/device-plugins/kubelet.sock -nt /var/lib/kubelet/config.yaml ]] && answers "$port" /healthz && return 0
+    [[ /var/lib/kubelet/device-plugins/kubelet.sock -nt /var/lib/kubelet/config.yaml ]] && answers "$health_port" /healthz && return 0
     sleep 0.2
   done
   return 1
@@ -36,7 +35,7 @@ if [[ ! -d $kept ]]; then
   mv $kept.new $kept
 fi
 
-for program in $programs; do
+for program in "${programs[@]}"; do
   [[ $staged && -f $staged/$program ]] || continue
   target=$(readlink -f "$(command -v "$program" || echo "/usr/local/bin/$program")")
   if [[ $program == kubelet && ! -e $kept$target ]]; then cp -a --parents "$target" $kept; fi

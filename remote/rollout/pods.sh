@@ -1,10 +1,11 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Stopping and starting static pods, by moving their manifests.
+set -euo pipefail
 manifests=/etc/kubernetes/manifests parked=/var/lib/keelson/parked previous=/var/lib/keelson/previous
 PODS=(etcd kube-apiserver kube-controller-manager kube-scheduler)
 
 # Set once the kubelet is known to ignore a removed manifest, as it does until it has first reached an API server.
-deaf=
+by_signal=
 
 # A workload's own etcd or API server is not on the host's network.
 pids() {
@@ -35,8 +36,8 @@ stop_pods() {
   for pod; do
     if [[ -f $manifests/$pod.yaml ]]; then mv "$manifests/$pod.yaml" $parked/; fi
   done
-  if [[ ! $deaf ]] && ended 75 "$@"; then return 0; fi
-  deaf=yes
+  if [[ ! $by_signal ]] && ended 75 "$@"; then return 0; fi
+  by_signal=yes
   # Or it would start them again.
   systemctl reset-failed kubelet || true
   systemctl try-restart kubelet
@@ -64,51 +65,10 @@ keep_copies() {
   done
 }
 
-# Only once: after an interruption, the first copy is the one that worked.
-keep_previous() {
-  keep_copies $manifests/{etcd,kube-{apiserver,controller-manager,scheduler}}.yaml
-  [[ ! -d $previous ]] || return 0
-  start_pods
-  rm -rf $previous.new
-  mkdir -m 700 $previous.new
-  cp -a /etc/kubernetes/{manifests,pki,{admin,controller-manager,scheduler}.conf} $previous.new/
-  rm -f $previous.new/pki/{ca.key,sa.key,front-proxy-ca.key,etcd/ca.key}
-  sync -f $previous.new
-  mv $previous.new $previous
-}
-
-etcd_minor() { sed -n 's/^ *image: .*:v\?\([0-9]*\.[0-9]*\)\.[^:]*$/\1/p' "$1/etcd.yaml" 2>/dev/null; }
-
 # answers PORT PATH
 answers() {
   local status
   { exec 3<>"/dev/tcp/127.0.0.1/$1"; } 2>/dev/null || return
   printf 'GET %s HTTP/1.0\r\n\r\n' "$2" >&3
   read -r -t 5 _ status _ <&3 && [[ $status == 200 ]]
-}
-
-etcd_is_up() {
-  local port
-  port=$(sed -n 's|^ *- --listen-metrics-urls=.*:\([0-9]*\)$|\1|p' $manifests/etcd.yaml)
-  answers "${port:-2381}" '/health?serializable=true'
-}
-
-# Once a newer minor of etcd has run, the older may refuse its data for good. So it is not rolled back.
-keep_newer_etcd() {
-  if [[ -f $manifests/etcd.yaml && $(etcd_minor $manifests) != "$(etcd_minor $previous/manifests)" ]] && etcd_is_up; then
-    # In the record too, or it would pass for an edit by hand.
-    sed -i "\\|  $manifests/etcd.yaml\$|c $(sha256sum $manifests/etcd.yaml)" "${previous%/*}/applied/control-plane"
-    cp -a $manifests/etcd.yaml $previous/manifests/
-  fi
-}
-
-restore_previous() {
-  [[ -d $previous ]] || { start_pods && return 0; }
-  keep_newer_etcd
-  keep_copies $manifests/{etcd,kube-{apiserver,controller-manager,scheduler}}.yaml
-  cmp -s {$previous/manifests,$manifests}/etcd.yaml || stop_pods etcd
-  stop_pods "${PODS[@]:1}"
-  cp -a $previous/pki $previous/*.conf /etc/kubernetes/
-  cp -a $previous/manifests/*.yaml $parked/
-  start_pods
 }

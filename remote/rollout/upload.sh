@@ -1,6 +1,6 @@
-# shellcheck shell=bash
-# upload PHASE...: each argument is one of kubeadm's init phases, with its words.
-for words; do
+# shellcheck shell=bash disable=SC2154
+# Runs some of kubeadm's init phases.
+for words in "${phases[@]}"; do
   # shellcheck disable=SC2086
   phase $words
 done

@@ -1,5 +1,6 @@
-# shellcheck shell=bash
-# look (run COMMAND UNLESS | upload PATH STATE)...: a line for each step: "done", "needed", or bash's complaint.
+# shellcheck shell=bash disable=SC2154
+# Prints a line for each step: "done", "needed", or bash's complaint.
+set -- "${questions[@]}"
 while (($# > 0)); do
   if [[ $1 == upload ]]; then
     [[ -f $2 && $(stat -Lc %a -- "$2")" "$(sha256sum <"$2") == "$3 "* ]] && echo "done" || echo needed

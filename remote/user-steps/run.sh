@@ -1,11 +1,10 @@
-# shellcheck shell=bash
-# run STEM SECONDS COMMAND UNLESS RECORD CLUSTER: runs a user's command, with its output in STEM.log and on standard output.
-# It goes on if the connection breaks, and a later run waits for it. RECORD, if any, becomes STEM.json once it succeeds.
-# A record that lacks the id CLUSTER, if there is one, is that of an earlier cluster.
-stem=$1 seconds=$2 command=$3 unless=$4 record=$5 cluster=$6
+# shellcheck shell=bash disable=SC2154
+# Runs a user's command, with its output in a log and on standard output. It goes on if the connection breaks, and a
+# later run waits for it. Its record is written once it succeeds.
+
 # The last word on standard error is the result, since every exit code may be the command's.
 (umask 077 && mkdir -p "${stem%/*}") && exec 9>>"$stem.lock" && flock 9 || exit
-if [[ $record && -e $stem.json && $(<"$stem.json") == *"$cluster"* ]] || holds "$unless"; then
+if [[ $record && -e $stem.json && $(<"$stem.json") == *"$cluster_id"* ]] || holds "$unless"; then
   echo unchanged >&2
   exit
 fi

@@ -119,20 +119,9 @@ pub(crate) fn named(name: &str) -> Option<&'static dyn Action> {
 
 type Actions = &'static [(&'static str, &'static dyn Action)];
 
-/// The text of scripts in `remote/`, after the start that all scripts of kubeadm's phases share.
-macro_rules! phases {
-    ($($file:literal),+) => {
-        concat!(
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/remote/join/common.sh")),
-            $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/remote/", $file))),+
-        )
-    };
-}
-use phases;
-
 /// For a step that looked again and found what the plan did not show. The run then makes a new plan.
 fn outdated(what: impl std::fmt::Display) -> Error {
-    Error::unreachable(what).with_symptom(Symptom::Outdated)
+    Error::refused(what).with_symptom(Symptom::Outdated)
 }
 
 fn outcome(changed: bool) -> Outcome {
@@ -146,9 +135,12 @@ mod prelude {
     pub(super) use async_trait::async_trait;
 
     pub(super) use super::{Action, Change, Run};
+    pub(super) use crate::engine::wait::Check;
     pub(super) use crate::engine::{Outcome, StepContext};
     pub(super) use crate::error::{Error, Result};
+    pub(super) use crate::host::facts::HostFacts;
     pub(super) use crate::host::records::Pending;
+    pub(super) use crate::host::scripts;
     pub(super) use crate::model::cluster::Cluster;
     pub(super) use crate::model::node::{Node, NodeAction};
     pub(super) use crate::ssh::{Command, File};

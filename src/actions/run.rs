@@ -10,7 +10,7 @@ use crate::engine::StepContext;
 use crate::error::{Error, Result, Symptom};
 use crate::host::job;
 use crate::host::layout::PKI;
-use crate::host::records::{Component, Mark, Pending};
+use crate::host::records::{Component, Owner, Pending};
 use crate::kubeadm::Settings;
 use crate::kubeadm::authorities::Authorities;
 use crate::model::certificate_names::Certificate;
@@ -19,6 +19,7 @@ use crate::model::node_config;
 use crate::model::pod_network::Routes;
 use crate::observe::Live;
 use crate::shared::Shared;
+use crate::ssh::Command;
 
 pub(crate) struct Run {
     cluster: Shared<Live>,
@@ -55,7 +56,7 @@ impl Run {
 
     /// A step may have waited for minutes since it started, so it asks again before a lasting effect.
     pub(crate) fn still_locked(&self) -> Result<()> {
-        if self.lock_lost.is_cancelled() { Err(Error::unreachable("the cluster's lock was lost")) } else { Ok(()) }
+        if self.lock_lost.is_cancelled() { Err(Error::failed("the cluster's lock was lost")) } else { Ok(()) }
     }
 
     /// For a wait that has nothing half done, so that Ctrl-C can end it.
@@ -74,7 +75,7 @@ impl Run {
         let certificates = Certificate::ALL.into_iter().filter(|_| part == Component::ControlPlane);
         let paths = part.files().iter().map(|path| (*path).to_owned());
         let mut paths = paths.chain(certificates.map(|it| format!("{PKI}/{}", it.file())));
-        match paths.find(|path| now.checksum(path) != node.facts().checksum(path)) {
+        match paths.find(|path| now.checksum(path) != node.checksum(path)) {
             Some(path) => Err(super::outdated(format!("{path} has changed since the plan was made"))),
             None => Ok(()),
         }
@@ -91,28 +92,24 @@ impl Run {
         &'a self,
         node: &'a Node,
         step: &'a StepContext,
-        name: &'a str,
-        script: &'a str,
-        args: &'a [&'a str],
+        script: Command,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             self.still_locked()?;
-            job::run(&node.ssh, step, name, script, args).await
+            job::run(&node.ssh, step, script).await
         })
     }
 
-    /// Runs a [`super::phases`] script as a job, with kubeadm configured from `settings`.
+    /// Runs a script of kubeadm's phases as a job, with kubeadm configured from `settings`.
     pub(super) async fn phases(
         &self,
         node: &Node,
         step: &StepContext,
         settings: &Settings,
-        name: &str,
-        script: &str,
-        args: &[&str],
+        script: Command,
     ) -> Result<()> {
         node.ssh.write(&node_config::phase_files(self, node, settings)?).await?;
-        self.job(node, step, name, script, args).await
+        self.job(node, step, script).await
     }
 
     /// The cluster's CAs, read from a host that has them all.
@@ -123,7 +120,7 @@ impl Run {
             for node in self
                 .sources()
                 .into_iter()
-                .filter(|node| node.facts().ca_hash.is_some() && node.facts().ca_hash == self.ca_hash)
+                .filter(|node| node.ca_hash().is_some() && node.ca_hash() == self.ca_hash.as_ref())
             {
                 match Authorities::read(&node.ssh).await {
                     Ok(found) if found.is_complete() && found.hash().ok() == self.ca_hash => return Ok(found),
@@ -136,11 +133,16 @@ impl Run {
         self.authorities.get_or_try_init(read).await
     }
 
-    pub(super) async fn mark(&self, node: &Node) -> Result<Mark> {
+    pub(super) async fn mark(&self, node: &Node) -> Result<Owner> {
         let ca_hash = match &self.ca_hash {
             Some(hash) => hash.clone(),
             None => self.authorities().await?.hash()?,
         };
-        Ok(Mark { cluster: self.inventory.name.clone(), ca_hash, node: node.name.clone(), id: self.cluster_id.clone() })
+        Ok(Owner {
+            cluster: self.inventory.name.clone(),
+            ca_hash,
+            node: node.name.clone(),
+            id: self.cluster_id.clone(),
+        })
     }
 }

@@ -17,15 +17,6 @@ const UNLESS: Duration = Duration::from_secs(35);
 const TIMED_OUT: u32 = 124;
 const SHOWN_LINES: usize = 20;
 
-macro_rules! script {
-    ($file:literal) => {
-        concat!(
-            include_str!("../../remote/user-steps/unless.sh"),
-            include_str!(concat!("../../remote/user-steps/", $file))
-        )
-    };
-}
-
 pub(crate) enum Task {
     Run(Script),
     Upload(Upload),
@@ -80,9 +71,8 @@ fn checksum(source: &Source) -> Result<String> {
     read().map_err(|error: std::io::Error| Error::usage(format!("cannot read {}: {error}", path.display())))
 }
 
-fn surroundings(cluster: &Cluster, node: &Node) -> Vec<String> {
-    let address = node.addresses.first().map(ToString::to_string).unwrap_or_default();
-    vec![cluster.inventory.name.clone(), node.name.clone(), address]
+fn address(node: &Node) -> String {
+    node.addresses.first().map(ToString::to_string).unwrap_or_default()
 }
 
 /// Whether each of the steps has work to do on the host, in one round trip.
@@ -90,9 +80,15 @@ pub(crate) async fn look(cluster: &Cluster, node: &Node, steps: &[&UserStep]) ->
     let open: Vec<&UserStep> = steps.iter().copied().filter(|step| !step.is_recorded(cluster, node)).collect();
     let mut answers = String::new();
     if !open.is_empty() && !cluster.offline {
-        let args = surroundings(cluster, node).into_iter().chain(open.iter().flat_map(|step| step.question()));
+        let questions = open.iter().flat_map(|step| step.question()).collect();
+        let script = scripts::LookAtUserSteps {
+            cluster: &cluster.inventory.name,
+            node: &node.name,
+            address: &address(node),
+            questions,
+        };
         let deadline = Duration::from_secs(600) + UNLESS * u32::try_from(open.len()).unwrap_or(u32::MAX);
-        answers = node.ssh.ok(Command::script("look", script!("look.sh"), args).deadline(deadline)).await?;
+        answers = node.ssh.ok(script.command().deadline(deadline)).await?;
     }
     let mut answers = answers.lines();
     let needed = |step: &&UserStep| match (!step.is_recorded(cluster, node)).then(|| answers.next()) {
@@ -126,7 +122,7 @@ impl UserStep {
     /// The host's record that the step has run. That of a step for the whole cluster counts only for that cluster.
     fn record_on<'a>(&self, cluster: &Cluster, node: &'a Node) -> Option<&'a str> {
         let is_once = matches!(&self.task, Task::Run(script) if script.once);
-        let text = node.facts().sections.get(&format!("{}.json", self.stem())).filter(|_| is_once)?;
+        let text = node.facts()?.records.steps.get(&format!("{}.json", self.stem())).filter(|_| is_once)?;
         let record: Value = serde_json::from_str(text).unwrap_or_default();
         let is_ours =
             node.is_usable() && node.is_marked() && record["cluster"].as_str() == cluster.cluster_id.as_deref();
@@ -170,20 +166,22 @@ impl UserStep {
         let id = cluster.cluster_id.clone().filter(|_| self.cluster_wide);
         let record =
             json!({"step": self.id, "owner": records::operator(), "began": jiff::Timestamp::now(), "cluster": id});
-        let record = if script.once { records::encode(&record) } else { String::new() };
-        let (seconds, unless) = (script.timeout.as_secs(), script.unless.clone().unwrap_or_default());
-        let mut args = surroundings(cluster, node);
-        args.extend([
-            self.stem(),
-            seconds.to_string(),
-            script.command.clone(),
-            unless,
-            record.clone(),
-            id.unwrap_or_default(),
-        ]);
-
+        let record = records::encode(&record);
+        let seconds = script.timeout.as_secs();
+        let command = scripts::RunUserStep {
+            cluster: &cluster.inventory.name,
+            node: &node.name,
+            address: &address(node),
+            stem: &self.stem(),
+            seconds,
+            command: &script.command,
+            unless: script.unless.as_deref(),
+            record: script.once.then_some(&record),
+            cluster_id: id.as_deref(),
+        }
+        .command();
         step.waiting("its command");
-        let mut process = node.ssh.spawn(Command::script("run", script!("run.sh"), args)).await?;
+        let mut process = node.ssh.spawn(command).await?;
         process.close_stdin().await?;
         while let Some(line) = process.line().await? {
             step.output(&line);
@@ -220,8 +218,9 @@ impl UserStep {
         if !needed().await? {
             return Ok(Outcome::Unchanged);
         }
-        let keep = r#"[[ -f $1 && ! -e $2$1 ]] || exit 0; mkdir -p "${2%/*}" && (umask 077 && mkdir -p "$2") && cp -a --parents -- "$1" "$2""#;
-        node.ssh.ok(Command::script("keep-original", keep, [&upload.to, &format!("{RECORDS}/originals")])).await?;
+        node.ssh
+            .ok(scripts::KeepOriginal { file: &upload.to, folder: &format!("{RECORDS}/originals") }.command())
+            .await?;
         step.waiting(format!("{} to arrive", upload.to));
         match &upload.source {
             Source::Text(_) => node.ssh.write(&self.files(cluster, node)?).await?,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Namespace;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -20,6 +21,7 @@ pub(super) struct Place {
     pub(super) kind: String,
     pub(super) title: String,
     pub(super) path: String,
+    collection: String,
 }
 
 pub(super) struct Applier<'a> {
@@ -41,7 +43,7 @@ impl<'a> Applier<'a> {
 
     pub(super) async fn make_namespace(&self) -> Result<()> {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
-        self.api.create("/api/v1/namespaces", &namespace).await
+        self.api.all::<Namespace>().create(&namespace).await
     }
 
     pub(super) async fn locate(&mut self, object: &Value, step: &StepContext) -> Result<Place> {
@@ -57,11 +59,11 @@ impl<'a> Applier<'a> {
         if self.served.get(&root).and_then(find).is_none() {
             let ask = || async {
                 let list = self.api.get(&root).await?.filter(|list| find(list).is_some());
-                list.ok_or_else(|| Error::unreachable("the cluster has no such kind"))
+                list.map_or_else(|| wait::not_yet("the cluster has no such kind"), Ok)
             };
             let list = match ask().await {
                 Err(_) => wait::until(step, &format!("the API to serve {kind} in {version}"), NEW_KIND, ask).await,
-                found => found,
+                Ok(found) => Ok(found),
             };
             let fix = "check apiVersion and kind, or list the add-on that defines them first";
             self.served.insert(root.clone(), list.map_err(|error| error.within(title(object)).with_fix(fix))?);
@@ -70,18 +72,20 @@ impl<'a> Applier<'a> {
         let namespace = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(self.namespace);
         let scope =
             if resource["namespaced"] == true { format!("/namespaces/{}", segment(namespace)) } else { String::new() };
-        let path = format!("{root}{scope}/{}/{}", text(&resource["name"]), segment(&text(&object["metadata"]["name"])));
-        Ok(Place { kind, title: title(object), path })
+        let collection = format!("{root}{scope}/{}", text(&resource["name"]));
+        let path = format!("{collection}/{}", segment(&text(&object["metadata"]["name"])));
+        Ok(Place { kind, title: title(object), path, collection })
     }
 
     pub(super) async fn apply(&mut self, object: &Value, step: &StepContext) -> Result<Place> {
         let place = self.locate(object, step).await?;
-        let error = match self.api.apply(&place.path, object).await {
-            Ok(Some(_)) => {
+        let (objects, name) = (self.api.at::<Value>(place.collection.clone()), text(&object["metadata"]["name"]));
+        let error = match objects.apply(&name, object).await {
+            Ok(true) => {
                 step.output(&format!("applied {}", place.title));
                 return Ok(place);
             }
-            Ok(None) => Error::failed("its namespace does not exist").with_fix("add a Namespace to the manifest"),
+            Ok(false) => Error::failed("its namespace does not exist").with_fix("add a Namespace to the manifest"),
             // A webhook that stays down looks like a broken connection, and looking at the hosts again would not help.
             Err(error) if error.is_unreachable() && self.api.get("/version").await.is_ok() => {
                 error.with_kind(Kind::Failed)

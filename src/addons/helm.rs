@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use k8s_openapi::api::core::v1::Secret;
 use semver::Version;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -13,7 +14,8 @@ use tokio::net::TcpListener;
 
 use super::{Release, Values, manifest};
 use crate::artifacts::{Artifact, Checksum, Store};
-use crate::clients::api::{self, Api, text};
+use crate::clients::api::{self, Api};
+use crate::clients::objects::labelled;
 use crate::engine::StepContext;
 use crate::error::{Error, OrFail, Result};
 use crate::inventory::Endpoint;
@@ -203,12 +205,11 @@ async fn forward<T>(listener: &TcpListener, server: &Node, port: u16) -> Result<
 
 /// A Helm that was killed leaves its revision pending, and that blocks every later one. Its objects stay.
 async fn forget_pending(api: &Api, release: &Release, step: &StepContext) -> Result<()> {
-    let secrets = format!("/api/v1/namespaces/{}/secrets", release.namespace);
+    let secrets = api.within::<Secret>(&release.namespace);
     let selector = format!("owner=helm,name={},status in (pending-install,pending-upgrade)", release.name);
-    let query = format!("labelSelector={}", api::escape(&selector));
-    for name in api.list(&secrets, &query, |secret| text(&secret["metadata"]["name"])).await?.0 {
+    for name in secrets.list(labelled(&selector), |secret| secret.metadata.name).await?.0 {
         step.output(&format!("dropping {name}, which an earlier run left pending"));
-        api.delete(&format!("{secrets}/{name}")).await?;
+        secrets.delete(&name).await?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Puts a release into the cluster, and waits until it is ready.
 
 use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -8,8 +9,10 @@ use super::apply::{Applier, Place};
 use super::load::Content;
 use super::record::Record;
 use super::{Loaded, ready};
-use crate::clients::api::{Api, escape, text};
-use crate::engine::{StepContext, wait};
+use crate::clients::api::{Api, text};
+use crate::clients::objects::labelled;
+use crate::engine::StepContext;
+use crate::engine::wait::{self, Check, Miss};
 use crate::error::{Error, Result};
 use crate::observe::Live;
 
@@ -48,13 +51,13 @@ pub(crate) fn install<'a>(cluster: &'a Live, loaded: &'a Loaded, step: &'a StepC
                 continue;
             }
             step.waiting(&what);
-            match wait::retry(deadline.saturating_duration_since(Instant::now()), || is_ready(cluster, place)).await {
-                Err(error) if error.is_unreachable() => {
+            match wait::poll(deadline.saturating_duration_since(Instant::now()), || is_ready(cluster, place)).await {
+                Err(miss) if miss.may_pass() => {
                     let reasons = reasons(api, place).await.unwrap_or_default();
-                    let error = wait::gave_up(&what, release.timeout).with_seen(error);
+                    let error = wait::gave_up(&what, release.timeout).with_seen(miss);
                     return Err(reasons.into_iter().fold(error, Error::with_seen));
                 }
-                result => result.map_err(|error| error.within(&place.title))?,
+                result => result.map_err(Miss::into_error).map_err(|error| error.within(&place.title))?,
             }
         }
         let lasting = places.into_iter().filter(|place| !PASSING.contains(&place.kind.as_str()));
@@ -63,9 +66,13 @@ pub(crate) fn install<'a>(cluster: &'a Live, loaded: &'a Loaded, step: &'a StepC
     })
 }
 
-async fn is_ready(cluster: &Live, place: &Place) -> Result<()> {
+async fn is_ready(cluster: &Live, place: &Place) -> Check<()> {
     let Some(object) = cluster.api().await?.get(&place.path).await? else {
-        return if PASSING.contains(&place.kind.as_str()) { Ok(()) } else { Err(Error::failed("it has been deleted")) };
+        return if PASSING.contains(&place.kind.as_str()) {
+            Ok(())
+        } else {
+            Err(Error::failed("it has been deleted").into())
+        };
     };
     match ready::check(&object, 0) {
         Err(_) if place.kind == "DaemonSet" => ready::check(&object, cluster.watch().await?.lost() as u64),
@@ -76,12 +83,15 @@ async fn is_ready(cluster: &Live, place: &Place) -> Result<()> {
 /// Why the object's pods do not run.
 async fn reasons(api: &Api, place: &Place) -> Result<Vec<String>> {
     let object = api.get(&place.path).await?.unwrap_or_default();
+    let pods = api.within::<Pod>(&text(&object["metadata"]["namespace"]));
     let Value::Object(labels) = &object["spec"]["selector"]["matchLabels"] else {
-        return Ok(ready::why_not_running(&object).into_iter().collect());
+        let Some(name) = object["metadata"]["name"].as_str().filter(|_| place.kind == "Pod") else {
+            return Ok(Vec::new());
+        };
+        return Ok(pods.get(name).await?.and_then(ready::why_not_running).into_iter().collect());
     };
     let selector: Vec<String> = labels.iter().map(|(key, value)| format!("{key}={}", text(value))).collect();
-    let pods = format!("/api/v1/namespaces/{}/pods", escape(&text(&object["metadata"]["namespace"])));
-    let (reasons, _) =
-        api.list(&pods, &format!("labelSelector={}", escape(&selector.join(","))), ready::why_not_running).await?;
-    Ok(reasons.into_iter().flatten().take(SHOWN_PODS).collect())
+
+    let (reasons, _) = pods.list(labelled(&selector.join(",")), ready::why_not_running).await?;
+    Ok(reasons.into_iter().take(SHOWN_PODS).collect())
 }

@@ -1,17 +1,18 @@
 //! Whether an object has become what it was asked to be.
 
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
 use crate::clients::api::text;
-use crate::engine::wait::not_yet;
-use crate::error::{Error, Result};
+use crate::engine::wait::{Check, not_yet};
+use crate::error::Error;
 
 /// The kinds that take time.
 pub(super) const KINDS: [&str; 7] =
     ["CustomResourceDefinition", "APIService", "Deployment", "StatefulSet", "DaemonSet", "Job", "Pod"];
 
 /// `lost` is the number of nodes that have stopped reporting. A DaemonSet cannot be expected to run on them.
-pub(super) fn check(object: &Value, lost: u64) -> Result<()> {
+pub(super) fn check(object: &Value, lost: u64) -> Check<()> {
     let (spec, status) = (&object["spec"], &object["status"]);
     let count = |key: &str| status[key].as_u64().unwrap_or(0);
     let condition = |kind: &str| status["conditions"].as_array()?.iter().find(|it| it["type"] == kind);
@@ -50,7 +51,9 @@ pub(super) fn check(object: &Value, lost: u64) -> Result<()> {
         }
         "Job" if holds("Failed") => {
             let why = condition("Failed").map(|it| text(&it["message"])).unwrap_or_default();
-            Err(Error::failed(format!("it failed: {why}")).with_fix("read its pods' logs, delete it, and apply again"))
+            Err(Error::failed(format!("it failed: {why}"))
+                .with_fix("read its pods' logs, delete it, and apply again")
+                .into())
         }
         "Job" if spec["suspend"] != true => await_condition("Complete"),
         "Pod" if status["phase"] != "Succeeded" => await_condition("Ready"),
@@ -59,10 +62,13 @@ pub(super) fn check(object: &Value, lost: u64) -> Result<()> {
 }
 
 /// Why a pod does not run, in the words of its kubelet or the scheduler.
-pub(super) fn why_not_running(pod: &Value) -> Option<String> {
-    let list = |key: &str| pod["status"][key].as_array().into_iter().flatten();
-    let waiting = list("initContainerStatuses").chain(list("containerStatuses")).map(|it| &it["state"]["waiting"]);
-    let unplaced = list("conditions").filter(|it| it["type"] == "PodScheduled" && it["status"] == "False");
-    let state = waiting.chain(unplaced).find(|state| state["message"].is_string())?;
-    Some(format!("pod {}: {}: {}", text(&pod["metadata"]["name"]), text(&state["reason"]), text(&state["message"])))
+pub(super) fn why_not_running(pod: Pod) -> Option<String> {
+    let status = pod.status?;
+    let containers = status.init_container_statuses.into_iter().chain(status.container_statuses).flatten();
+    let waiting = containers.filter_map(|it| it.state?.waiting).map(|it| (it.reason, it.message));
+    let unplaced =
+        status.conditions.into_iter().flatten().filter(|it| it.type_ == "PodScheduled" && it.status == "False");
+    let mut states = waiting.chain(unplaced.map(|it| (it.reason, it.message)));
+    let (reason, message) = states.find_map(|(reason, message)| Some((reason.unwrap_or_default(), message?)))?;
+    Some(format!("pod {}: {reason}: {message}", pod.metadata.name?))
 }

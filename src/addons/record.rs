@@ -3,14 +3,13 @@
 use futures::{StreamExt, TryStreamExt};
 use semver::Version;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::Release;
-use crate::clients::api::{Api, text};
+use crate::clients::api::Api;
+use crate::clients::config_maps;
 use crate::error::Result;
 use crate::host::records;
 
-const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 pub(crate) const NETWORK: &str = "keelson-network";
 const AT_ONCE: usize = 4;
 
@@ -40,15 +39,12 @@ impl Release {
 
 impl Record {
     pub(crate) async fn read(api: &Api, name: &str) -> Result<Option<Self>> {
-        let map = api.get(&format!("{CONFIG_MAPS}/{name}")).await?;
-        map.map(|map| records::decode(&format!("the ConfigMap kube-system/{name}"), &text(&map["data"]["record"])))
-            .transpose()
+        let text = config_maps::read(api, name, "record").await?;
+        text.map(|text| records::decode(&format!("the ConfigMap kube-system/{name}"), &text)).transpose()
     }
 
     pub(super) async fn save(&self, api: &Api, name: &str) -> Result<()> {
-        let data = json!({"record": records::encode(self)});
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
-        api.apply(&format!("{CONFIG_MAPS}/{name}"), &map).await.map(drop)
+        config_maps::save(api, name, "record", &records::encode(self)).await
     }
 
     /// Why the release must be applied again, a line each. None if it need not be.

@@ -210,9 +210,9 @@ fn a_workload_is_ready_only_once_its_new_pods_are() {
     let verdict = |kind: &str, status: Value, lost| {
         let mut object = json!({"kind": kind, "metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": {"observedGeneration": 2}});
         crate::kubeadm::merge(&mut object["status"], &status);
-        ready::check(&object, lost).err().map(|error| error.kind)
+        ready::check(&object, lost).err().map(|miss| miss.may_pass())
     };
-    let (waiting, failed) = (Some(Kind::Unreachable), Some(Kind::Failed));
+    let (waiting, failed) = (Some(true), Some(false));
     let deployment =
         |all, seen| json!({"replicas": all, "updatedReplicas": 2, "availableReplicas": 2, "observedGeneration": seen});
     assert_eq!(verdict("Deployment", deployment(2, 2), 0), None);

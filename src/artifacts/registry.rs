@@ -11,7 +11,7 @@ use url::Url;
 
 use super::cache::Cache;
 use super::image::{Descriptor, Reference, sum_of};
-use super::remote::{self, Remote};
+use super::remote::Remote;
 use super::{Arch, Blob, Store};
 use crate::engine::StepContext;
 use crate::error::{Error, OrFail, Result};
@@ -51,7 +51,7 @@ pub(crate) fn servers<'a>(registries: &'a [Registry], name: &str) -> Result<Vec<
 
 /// The PEM text of a `caFile`.
 pub(crate) fn ca_text(path: &Path) -> Result<Vec<u8>> {
-    remote::read_ca(path).map(|(pem, _)| pem)
+    crate::web::read_ca(path).map(|(pem, _)| pem)
 }
 
 pub(super) struct Pulled {

@@ -7,14 +7,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::BoxFuture;
 use http::StatusCode;
 use http::header::{ACCEPT, AUTHORIZATION, RANGE, WWW_AUTHENTICATE};
-use reqwest::{Certificate, Client, Response};
+use reqwest::{Client, Response};
 use secrecy::{ExposeSecret, SecretString};
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::{Error, Result};
 use crate::shared::Shared;
+use crate::web;
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 const SILENCE: Duration = Duration::from_secs(60);
 /// The most that a registry accepts for a manifest.
 const SMALL: usize = 4 << 20;
@@ -27,9 +27,8 @@ pub(super) struct Remote {
 }
 
 pub(super) fn broken(url: &Url, error: &reqwest::Error) -> Error {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    let why = causes.last().map(ToString::to_string).unwrap_or_default();
-    if crate::error::is_bad_certificate(error) {
+    let why = web::root_cause(error);
+    if web::is_bad_certificate(error) {
         return Error::failed(format!("the certificate of {} is not trusted: {why}", url.authority()))
             .with_fix("name its CA with caFile, under artifacts or registries");
     }
@@ -37,32 +36,11 @@ pub(super) fn broken(url: &Url, error: &reqwest::Error) -> Error {
         .with_fix("check this machine's network and HTTPS_PROXY, or use a mirror or a bundle (`keelson bundle --help`)")
 }
 
-pub(crate) fn read_ca(path: &Path) -> Result<(Vec<u8>, Vec<Certificate>)> {
-    let unfit = |why: &dyn std::fmt::Display| Error::usage(format!("cannot use caFile {}: {why}", path.display()));
-    let pem = std::fs::read(path).map_err(|error| unfit(&error))?;
-    let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
-    Ok((pem, roots.ok_or_else(|| unfit(&"it holds no PEM certificate"))?))
-}
-
 impl Remote {
     pub(super) fn new(url: &Url, ca_file: Option<&Path>, login: Option<(String, SecretString)>) -> Result<Self> {
-        #[expect(deprecated, reason = "the other provider needs a C toolchain")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder()
-            .user_agent(concat!("keelson/", env!("CARGO_PKG_VERSION")))
-            .https_only(url.scheme() == "https")
-            .connect_timeout(CONNECT_DEADLINE)
-            .read_timeout(SILENCE);
-        let local = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            _ => url.host_str() == Some("localhost"),
-        };
-        if local {
-            builder = builder.no_proxy();
-        }
+        let mut builder = web::client(web::is_loopback(url)).https_only(url.scheme() == "https").read_timeout(SILENCE);
         if let Some(path) = ca_file {
-            builder = builder.tls_certs_merge(read_ca(path)?.1);
+            builder = builder.tls_certs_merge(web::read_ca(path)?.1);
         }
         let client = builder.build().map_err(|error| broken(url, &error))?;
         Ok(Self { client: Shared::new(client), login, authorization: None })

@@ -11,11 +11,11 @@ use reqwest::{Certificate, Client, Request};
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::{Error, OrFail, Result};
+use crate::web::{self, is_loopback, root_cause};
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(60);
 /// Google's quota refills each minute, and a BIG-IP's management plane restarts in about 90 s.
 const BUSY_DEADLINE: Duration = Duration::from_secs(120);
@@ -55,19 +55,14 @@ impl Http {
     }
 
     pub(super) async fn client(&self) -> Result<&Client> {
-        self.client.get_or_try_init(|| async { client(is_loopback(&self.base), self.roots().await?) }).await
+        self.client.get_or_try_init(|| async { client(is_loopback(&self.base), self.roots()?) }).await
     }
 
-    async fn roots(&self) -> Result<Option<Vec<Certificate>>> {
+    fn roots(&self) -> Result<Option<Vec<Certificate>>> {
         let Some(path) = &self.ca_file else {
             return Ok((self.base.scheme() == "http").then(Vec::new));
         };
-        let wrong = |why: String| Error::usage(format!("cannot use caFile {}: {why}", path.display()));
-        let pem = tokio::fs::read(path).await.map_err(|error| wrong(error.to_string()))?;
-        match Certificate::from_pem_bundle(&pem) {
-            Ok(roots) if !roots.is_empty() => Ok(Some(roots)),
-            _ => Err(wrong("it holds no PEM certificate".into())),
-        }
+        Ok(Some(web::read_ca(path)?.1))
     }
 
     pub(super) async fn send(&self, request: reqwest::Result<Request>) -> Result<Reply, Setback> {
@@ -80,7 +75,7 @@ impl Http {
 
     fn no_reply(&self, error: &reqwest::Error) -> Setback {
         let (from, why) = (self.authority(), root_cause(error));
-        if crate::error::is_bad_certificate(error) {
+        if web::is_bad_certificate(error) {
             return Error::failed(format!("the certificate of {from} is not trusted"))
                 .with_seen(why)
                 .with_fix("use a name that the certificate holds, and trust its CA (for an F5, with caFile)")
@@ -93,33 +88,12 @@ impl Http {
 
 /// `direct` ignores proxy settings. `roots` replaces the system's CAs.
 pub(super) fn client(direct: bool, roots: Option<Vec<Certificate>>) -> Result<Client> {
-    #[expect(deprecated, reason = "the other provider needs a C toolchain")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
-    let mut builder = Client::builder()
-        .user_agent(concat!("keelson/", env!("CARGO_PKG_VERSION")))
-        // A redirect would carry a token header to another host.
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_DEADLINE)
-        .timeout(CALL_DEADLINE);
-    if direct {
-        builder = builder.no_proxy();
-    }
+    // A redirect would carry a token header to another host.
+    let mut builder = web::client(direct).redirect(reqwest::redirect::Policy::none()).timeout(CALL_DEADLINE);
     if let Some(roots) = roots {
         builder = builder.tls_certs_only(roots);
     }
     builder.build().map_err(|error| Error::failed(format!("cannot set up HTTPS: {}", root_cause(&error))))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    }
-}
-
-pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 pub(super) fn secret_header(value: &str) -> Result<HeaderValue> {

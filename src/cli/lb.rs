@@ -41,9 +41,9 @@ enum Command {
         #[arg(long)]
         prune: bool,
     },
-    /// Take a node out of rotation, and hold it out until `lb enable`
+    /// Take a node out of rotation, and keep it out until `lb enable`
     Drain(OnNode),
-    /// Lift a node's hold, and put it back in rotation
+    /// End a node's drain, and put it back in rotation
     Enable(OnNode),
 }
 

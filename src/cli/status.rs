@@ -68,7 +68,7 @@ fn row<'a>(cluster: &Cluster, node: &'a Node) -> Row<'a> {
         cluster.pools.iter().filter(|_| control_plane).map(|pool| rotation(pool, &node.name)).collect();
     states.dedup();
     let ready = node.object.as_ref().map(|object| object.ready);
-    let certificates_expire = node.facts().first_expiry().map(|(_, expiry)| expiry);
+    let certificates_expire = node.first_expiry().map(|(_, expiry)| expiry);
     let serving = node.api_ready && etcd == Some("voter") && !states.contains(&"unhealthy");
     let registered = ready.is_some_and(|ready| ready || cluster.cni() == Cni::None);
     let fits = node.object.as_ref().and_then(|it| it.kubelet.as_ref()).is_none_or(|it| cluster.supports_kubelet(it));

@@ -5,35 +5,35 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use http::{Method, StatusCode};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use http::StatusCode;
+use k8s_openapi::apimachinery::pkg::version::Info;
 use serde_json::Value;
 
-use super::https::{Answer, Body, Https, JSON, JsonLines};
-use crate::engine::wait;
+use super::https::{self, Answer, Https, Request};
+use crate::engine::wait::{self, Check};
 use crate::error::{Error, Result};
 use crate::versions;
 
 /// Long enough for an election, or for an API server to restart.
 const PATIENCE: Duration = Duration::from_secs(90);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-const PAGE: usize = 250;
 
 /// Passes if the server says that it is ready.
-pub(crate) async fn ready(server: &Https) -> Result<()> {
-    let answer = server.request(Method::GET, "/readyz", None).await?;
+pub(crate) async fn ready(server: &Https) -> Check<()> {
+    let answer = server.request(https::get("/readyz")?).await?;
     if answer.status.is_success() { Ok(()) } else { wait::not_yet(format!("/readyz: {}", answer.message())) }
 }
 
 /// The version that the server runs.
 pub(crate) async fn version(server: &Https) -> Result<semver::Version> {
-    let answer = server.request(Method::GET, "/version", None).await?;
-    let version = versions::parse(&text(&answer.json()?["gitVersion"]));
+    let answer = server.request(https::get("/version")?).await?;
+    let version = versions::parse(&answer.read::<Info>()?.git_version);
     version.ok_or_else(|| Error::failed(format!("/version: {}", answer.message())))
 }
 
-pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(text, NON_ALPHANUMERIC)
+/// A request, for a message.
+pub(super) fn named(request: &Request) -> String {
+    format!("{} {}", request.method(), request.uri().path())
 }
 
 /// Uses one API server until it stops answering, then the next that is ready. Every call can be repeated safely.
@@ -48,128 +48,65 @@ impl Api {
         Self { servers, current: AtomicUsize::new(0) }
     }
 
-    fn server(&self) -> Result<&Https> {
+    pub(super) fn server(&self) -> Result<&Https> {
         let server = self.servers.get(self.current.load(Ordering::Relaxed));
         server.map(Arc::as_ref).ok_or_else(|| Error::failed("no control-plane node can be reached"))
     }
 
     async fn move_on(&self) {
-        let probes = self
-            .servers
-            .iter()
-            .enumerate()
-            .map(|(index, server)| Box::pin(async move { ready(server).await.map(|()| index) }));
+        let probes = self.servers.iter().enumerate();
+        let probes = probes.map(|(index, server)| Box::pin(async move { ready(server).await.map(|()| index) }));
         if let Ok((index, _)) = futures::future::select_ok(probes).await {
             self.current.store(index, Ordering::Relaxed);
         }
     }
 
     /// Any answer but a fault that may pass.
-    pub(crate) fn request<'a>(
-        &'a self,
-        method: Method,
-        path: &'a str,
-        body: Body<'a>,
-    ) -> BoxFuture<'a, Result<Answer>> {
-        Box::pin(async move {
-            wait::retry(PATIENCE, || async {
-                let error = match self.server()?.request(method.clone(), path, body).await {
-                    Ok(answer) if passes(&answer, path) => {
-                        // A server that is stopping asks for a pause too, but another can answer at once.
-                        if let Some(pause) = answer.retry_after
-                            && ready(self.server()?).await.is_ok()
-                        {
-                            tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
-                        }
-                        Error::unreachable(format!("{method} {path}: {}", answer.message()))
+    pub(super) fn request<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(wait::retry(PATIENCE, move || async move {
+            let error = match self.server()?.request(request.clone()).await {
+                Ok(answer) if passes(&answer, request.uri().path()) => {
+                    // A server that is stopping asks for a pause too, but another can answer at once.
+                    if let Some(pause) = answer.retry_after
+                        && ready(self.server()?).await.is_ok()
+                    {
+                        tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
                     }
-                    // A server that is still starting has not read the access rules yet.
-                    Ok(answer) if answer.status == StatusCode::FORBIDDEN => match ready(self.server()?).await {
-                        Ok(()) => return Ok(answer),
-                        Err(error) => error,
-                    },
-                    Ok(answer) => return Ok(answer),
-                    Err(error) => error,
-                };
-                self.move_on().await;
-                Err(error)
-            })
-            .await
-        })
+                    Error::unreachable(format!("{}: {}", named(request), answer.message()))
+                }
+                // A server that is still starting has not read the access rules yet.
+                Ok(answer) if answer.status == StatusCode::FORBIDDEN => match ready(self.server()?).await {
+                    Ok(()) => return Ok(answer),
+                    Err(miss) => Error::unreachable(miss),
+                },
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            self.move_on().await;
+            Err(error)
+        }))
     }
 
     /// `None` if the server gave the `expected` error.
-    async fn call(&self, method: Method, path: &str, body: Body<'_>, expected: StatusCode) -> Result<Option<Value>> {
-        let answer = self.request(method.clone(), path, body).await?;
+    pub(super) async fn call(&self, request: &Request, expected: StatusCode) -> Result<Option<Answer>> {
+        let answer = self.request(request).await?;
         match answer.status {
-            status if status.is_success() => {
-                answer.json().map(Some).map_err(|error| error.within(format!("{method} {path}")))
-            }
+            status if status.is_success() => Ok(Some(answer)),
             status if status == expected => Ok(None),
-            _ => Err(Error::failed(format!("the API refused {method} {path}: {}", answer.message()))),
+            _ => Err(Error::failed(format!("the API refused {}: {}", named(request), answer.message()))),
         }
     }
 
+    /// Whatever is at a path that discovery or a record gave.
     pub(crate) async fn get(&self, path: &str) -> Result<Option<Value>> {
-        self.call(Method::GET, path, None, StatusCode::NOT_FOUND).await
+        let answer = self.call(&https::get(path)?, StatusCode::NOT_FOUND).await?;
+        answer.map(|answer| answer.read().map_err(|error| error.within(format!("GET {path}")))).transpose()
     }
-
-    /// An object that exists already is left as it is.
-    pub(crate) async fn create(&self, collection: &str, object: &Value) -> Result<()> {
-        self.call(Method::POST, collection, Some((JSON, object)), StatusCode::CONFLICT).await.map(drop)
-    }
-
-    /// A JSON merge patch. If it names a resourceVersion that is no longer current, the error is one that may pass.
-    pub(crate) async fn patch(&self, path: &str, patch: &Value) -> Result<()> {
-        let patched =
-            self.call(Method::PATCH, path, Some(("application/merge-patch+json", patch)), StatusCode::CONFLICT).await?;
-        patched.map(drop).ok_or_else(|| Error::unreachable(format!("{path} was changed by someone else")))
-    }
-
-    /// Server-side apply. Returns the object, or `None` if its kind or namespace does not exist.
-    pub(crate) async fn apply(&self, path: &str, object: &Value) -> Result<Option<Value>> {
-        let path = format!("{path}?fieldManager=keelson&force=true");
-        self.call(Method::PATCH, &path, Some(("application/apply-patch+yaml", object)), StatusCode::NOT_FOUND).await
-    }
-
-    pub(crate) async fn delete(&self, path: &str) -> Result<()> {
-        self.call(Method::DELETE, path, None, StatusCode::NOT_FOUND).await.map(drop)
-    }
-
-    /// Every item as `read` keeps it, a page at a time, and the list's resourceVersion.
-    pub(crate) async fn list<T>(
-        &self,
-        collection: &str,
-        query: &str,
-        read: impl Fn(&Value) -> T,
-    ) -> Result<(Vec<T>, String)> {
-        let (mut items, mut next) = (Vec::new(), String::new());
-        loop {
-            let path = format!("{collection}?limit={PAGE}&continue={}&{query}", escape(&next));
-            let page = self.get(&path).await?.unwrap_or_default();
-            items.extend(items_of(&page, collection)?.iter().map(&read));
-            next = text(&page["metadata"]["continue"]);
-            if next.is_empty() {
-                return Ok((items, text(&page["metadata"]["resourceVersion"])));
-            }
-        }
-    }
-
-    pub(crate) async fn watch(&self, collection: &str, since: &str) -> Result<JsonLines> {
-        let path = format!("{collection}?watch=true&timeoutSeconds=60&resourceVersion={}", escape(since));
-        self.server()?.stream(Method::GET, &path, None).await
-    }
-}
-
-fn items_of<'a>(page: &'a Value, collection: &str) -> Result<&'a Vec<Value>> {
-    let items = page["items"].as_array().filter(|items| items.iter().all(|item| item["metadata"]["name"].is_string()));
-    items.ok_or_else(|| Error::failed(format!("the API's reply for {collection} cannot be read as a list")))
 }
 
 fn passes(answer: &Answer, path: &str) -> bool {
-    let status = || answer.json().ok().filter(|body| body["kind"] == "Status");
     // A budget's refusal is a Status. A server that is busy or stopping gives the same code with plain text.
-    let is_verdict = || path.ends_with("/eviction") && status().is_some();
+    let is_verdict = || path.ends_with("/eviction") && answer.read::<Value>().is_ok_and(|it| it["kind"] == "Status");
     // Server-side apply reports a field that the kind does not have as the server's own error, with no reason to go by.
     let misfit = || answer.message().starts_with("failed to create typed patch object");
     match answer.status {
@@ -186,27 +123,15 @@ pub(crate) fn text(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    fn answer(code: u16, body: &str) -> Answer {
-        Answer { status: StatusCode::from_u16(code).unwrap(), body: body.to_owned().into(), retry_after: None }
-    }
-
-    #[test]
-    fn a_reply_that_cannot_be_read_is_not_an_empty_list() {
-        for body in ["", "null", "<html>", r#"{"items": [{"metadata""#] {
-            assert!(answer(200, body).json().is_err(), "{body}");
-        }
-        for page in [Value::Null, json!({}), json!({"kind": "Status"}), json!({"items": [{}]})] {
-            assert!(items_of(&page, "/api/v1/nodes").is_err(), "{page}");
-        }
-        assert_eq!(items_of(&json!({"items": []}), "/api/v1/nodes").unwrap().len(), 0);
-    }
 
     #[test]
     fn only_the_verdict_on_an_eviction_is_not_tried_again() {
+        let answer = |code, body: &str| Answer {
+            status: StatusCode::from_u16(code).unwrap(),
+            body: body.to_owned().into(),
+            retry_after: None,
+        };
         let (status, eviction) = (r#"{"kind": "Status"}"#, "/api/v1/namespaces/a/pods/b/eviction");
         for code in [429, 500] {
             assert!(!passes(&answer(code, status), eviction));

@@ -3,15 +3,31 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::Deployment;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::api::Api;
 use crate::error::{Error, Result};
 use crate::ssh::Host;
 
-pub(crate) const CORE_DNS: &str = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
-
 /// A service that kube-proxy has not set up yet swallows the connection.
 const ANSWER: Duration = Duration::from_millis(1500);
+
+pub(crate) struct CoreDns {
+    /// It is not scaled to nothing.
+    pub(crate) wanted: bool,
+    pub(crate) available: bool,
+}
+
+impl CoreDns {
+    /// `None` if the cluster does without it.
+    pub(crate) async fn read(api: &Api) -> Result<Option<Self>> {
+        Ok(api.system().get("coredns").await?.map(|it: Deployment| Self {
+            wanted: it.spec.and_then(|spec| spec.replicas) != Some(0),
+            available: it.status.and_then(|status| status.available_replicas) > Some(0),
+        }))
+    }
+}
 
 /// A query for the name's address, as it is sent over TCP.
 pub(crate) fn question(name: &str, ipv6: bool) -> Vec<u8> {

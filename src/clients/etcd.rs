@@ -3,11 +3,10 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use http::Method;
 use serde_json::{Value, json};
 
 use super::alarms::Alarm;
-use super::https::{DEADLINE, Https, Identity, JSON, JsonLines};
+use super::https::{self, Https, Identity, JsonLines, SILENCE};
 use crate::encoding;
 use crate::error::{Error, Result};
 use crate::shared::Shared;
@@ -115,15 +114,14 @@ impl Etcd {
     }
 
     async fn call(&self, path: &str, body: Value) -> Result<Value> {
-        self.call_within(DEADLINE, path, body).await
+        self.call_within(SILENCE, path, body).await
     }
 
     async fn call_within(&self, deadline: Duration, path: &str, body: Value) -> Result<Value> {
-        let answer =
-            self.https.request_within(deadline, Method::POST, &format!("/v3/{path}"), Some((JSON, &body))).await?;
+        let answer = self.https.request_within(deadline, https::post(&format!("/v3/{path}"), &body)?).await?;
         let message = || format!("etcd, from {}: {}", self.from.label(), answer.message());
         match answer.status.as_u16() {
-            200 => answer.json().map_err(|error| error.within(format!("etcd, from {}", self.from.label()))),
+            200 => answer.read().map_err(|error| error.within(format!("etcd, from {}", self.from.label()))),
             // No leader, a timeout, or "unhealthy cluster" in the seconds after a member connects.
             503 | 504 | 408 => Err(Error::unreachable(message())),
             _ => Err(Error::failed(message())),
@@ -222,7 +220,7 @@ impl Etcd {
 
     /// Each line has a piece of the database, in base64, at `result.blob`.
     pub(crate) async fn snapshot(&self) -> Result<JsonLines> {
-        self.https.stream(Method::POST, "/v3/maintenance/snapshot", Some((JSON, &json!({})))).await
+        self.https.stream(https::post("/v3/maintenance/snapshot", &json!({}))?, 4 * SILENCE).await
     }
 }
 

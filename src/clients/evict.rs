@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use jiff::Timestamp;
-use serde_json::json;
+use k8s_openapi::api::core::v1 as core;
+use kube::core::Status;
 use tokio::time::Instant;
 
-use super::api::{Api, text};
-use super::https::{Answer, JSON};
+use super::api::Api;
+use super::https::Answer;
 use super::pods::{self, Pod};
 use crate::error::{Error, Result};
 
@@ -25,10 +26,10 @@ enum Verdict {
 }
 
 fn verdict(pod: &Pod, answer: &Answer) -> Result<Verdict> {
-    let status = answer.json().unwrap_or_default();
-    let causes = || status["details"]["causes"].as_array().into_iter().flatten();
+    let details = answer.read::<Status>().ok().and_then(|status| status.details);
+    let causes = || details.iter().flat_map(|details| &details.causes);
     let held = || {
-        let reason = causes().next().map_or_else(|| answer.message(), |cause| text(&cause["message"]));
+        let reason = causes().next().map_or_else(|| answer.message(), |cause| cause.message.clone());
         Ok(Verdict::Held(reason, answer.retry_after.unwrap_or_default().clamp(PAUSE, 6 * PAUSE)))
     };
     match answer.status {
@@ -36,7 +37,7 @@ fn verdict(pod: &Pod, answer: &Answer) -> Result<Verdict> {
         StatusCode::NOT_FOUND => Ok(Verdict::Leaves),
         // A conflict is a race for the budget, or another pod of the same name, which the next list shows.
         StatusCode::TOO_MANY_REQUESTS | StatusCode::CONFLICT => held(),
-        StatusCode::FORBIDDEN if causes().any(|cause| cause["reason"] == "NamespaceTerminating") => held(),
+        StatusCode::FORBIDDEN if causes().any(|cause| cause.reason == "NamespaceTerminating") => held(),
         _ => Err(Error::failed(format!("cannot evict {pod}: {}", answer.message()))),
     }
 }
@@ -68,14 +69,8 @@ impl<'a> Eviction<'a> {
             if pod.due.is_some() {
                 *refusal = None;
             } else if refusal.as_ref().is_none_or(|(_, next)| *next <= Instant::now()) {
-                let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name);
-                let eviction = json!({
-                    "apiVersion": "policy/v1",
-                    "kind": "Eviction",
-                    "metadata": {"name": pod.name, "namespace": pod.namespace},
-                    "deleteOptions": {"preconditions": {"uid": pod.uid}},
-                });
-                *refusal = match verdict(pod, &self.api.request(Method::POST, &path, Some((JSON, &eviction))).await?)? {
+                let answer = self.api.within::<core::Pod>(&pod.namespace).evict(&pod.name, &pod.uid).await?;
+                *refusal = match verdict(pod, &answer)? {
                     Verdict::Leaves => None,
                     Verdict::Held(reason, pause) => Some((reason, Instant::now() + pause)),
                 };
@@ -92,6 +87,8 @@ impl<'a> Eviction<'a> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn of(code: u16, cause: &str, retry_after: Option<u64>) -> Result<Verdict> {
@@ -102,7 +99,11 @@ mod tests {
             body,
             retry_after: retry_after.map(Duration::from_secs),
         };
-        verdict(&Pod::parse(&json!({"metadata": {"namespace": "shop", "name": "db"}})).unwrap(), &answer)
+        verdict(
+            &Pod::parse(serde_json::from_value(json!({"metadata": {"namespace": "shop", "name": "db"}})).unwrap())
+                .unwrap(),
+            &answer,
+        )
     }
 
     #[test]

@@ -5,23 +5,28 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::{Method, Request, Response, StatusCode, header};
+use futures::stream::{BoxStream, StreamExt};
+use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use crate::error::{Error, OrFail, Result, Symptom};
 use crate::shared::Shared;
 use crate::ssh::{Host, Stream};
+use crate::web;
 
-pub(crate) const DEADLINE: Duration = Duration::from_secs(15);
+/// How long a server may say nothing. An answer that keeps coming may take any time.
+pub(crate) const SILENCE: Duration = Duration::from_secs(15);
 const IDLE_CONNECTIONS: usize = 4;
 
 /// Whom to trust, and who to be.
@@ -40,16 +45,23 @@ impl Identity {
     }
 }
 
-/// ring is the only provider in the build. Its lack of post-quantum key exchange matters little inside SSH, which has one.
-#[expect(deprecated)]
-pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 pub(crate) fn builder() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier> {
-    ClientConfig::builder_with_provider(Arc::new(provider()))
+    ClientConfig::builder_with_provider(web::provider())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
+}
+
+pub(crate) type Request = http::Request<Vec<u8>>;
+type Sender = SendRequest<Full<Bytes>>;
+type Body = BoxStream<'static, Result<Bytes>>;
+
+pub(crate) fn get(path: &str) -> Result<Request> {
+    http::Request::get(path).body(Vec::new()).or_fail("cannot build a request")
+}
+
+pub(crate) fn post(path: &str, body: &Value) -> Result<Request> {
+    let request = http::Request::post(path).header(header::CONTENT_TYPE, "application/json");
+    request.body(body.to_string().into()).or_fail("cannot build a request")
 }
 
 pub(crate) struct Answer {
@@ -60,11 +72,13 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
-    /// The API and etcd answer with objects. Anything else must not pass for an empty one.
-    pub(crate) fn json(&self) -> Result<Value> {
-        let object = serde_json::from_slice(&self.body).ok().filter(Value::is_object);
-        object.ok_or_else(|| {
-            Error::failed(format!("the reply cannot be read: its {} bytes are not a JSON object", self.body.len()))
+    /// The API and etcd answer with objects, and anything else must not pass for an empty one.
+    /// The parser's error is left out, because it could quote a Secret.
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        let read =
+            self.body.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice(&self.body).ok()).flatten();
+        read.ok_or_else(|| {
+            Error::failed(format!("the reply cannot be read: its {} bytes are not what was asked for", self.body.len()))
         })
     }
 
@@ -72,7 +86,7 @@ impl Answer {
     pub(crate) fn message(&self) -> String {
         let text = String::from_utf8_lossy(&self.body);
         let failed: Vec<&str> = text.lines().filter(|line| line.starts_with("[-]")).take(3).collect();
-        match self.json().unwrap_or_default()["message"].as_str() {
+        match self.read::<Value>().unwrap_or_default()["message"].as_str() {
             Some(message) => message.to_owned(),
             None if !failed.is_empty() => failed.join("; "),
             None => format!("{} {}", self.status, text.trim().chars().take(200).collect::<String>()),
@@ -82,24 +96,31 @@ impl Answer {
 
 /// A server as one host sees it. Whatever keeps it from answering is `Kind::Unreachable`.
 pub(crate) struct Https {
-    from: Host,
+    /// `None` for this machine.
+    from: Option<Host>,
     host: String,
     port: u16,
     /// The name that the server's certificate must have.
     name: String,
     identity: Shared<Identity>,
-    idle: Shared<Mutex<Vec<SendRequest<Full<Bytes>>>>>,
+    idle: Shared<Mutex<Vec<Sender>>>,
 }
 
 impl Https {
-    pub(crate) fn new(from: &Host, host: impl ToString, port: u16, name: &str, identity: &Identity) -> Self {
-        let (from, host, name, identity) =
-            (from.clone(), host.to_string(), name.to_owned(), Shared::new(identity.clone()));
-        Self { from, host, port, name, identity, idle: Shared::default() }
+    pub(crate) fn new<'a>(
+        from: impl Into<Option<&'a Host>>,
+        host: impl ToString,
+        port: u16,
+        name: &str,
+        identity: &Identity,
+    ) -> Self {
+        let (from, host, name) = (from.into().cloned(), host.to_string(), name.to_owned());
+        Self { from, host, port, name, identity: Shared::new(identity.clone()), idle: Shared::default() }
     }
 
     fn silent(&self, why: impl std::fmt::Display) -> Error {
-        Error::unreachable(format!("{} port {}, from {}: {why}", self.host, self.port, self.from.label()))
+        let from = self.from.as_ref().map_or("this machine", Host::label);
+        Error::unreachable(format!("{} port {}, from {from}: {why}", self.host, self.port))
     }
 
     /// In TLS 1.3, a server rejects the client's certificate only after the handshake.
@@ -108,25 +129,37 @@ impl Https {
         self.silent(with_source(error)).with_symptom(cause.and_then(tls_symptom))
     }
 
-    pub(crate) fn handshake(&self) -> BoxFuture<'_, Result<TlsStream<Stream>>> {
+    async fn connect(&self) -> Result<Stream> {
+        let Some(from) = &self.from else {
+            return Ok(Box::new(TcpStream::connect((&*self.host, self.port)).await.map_err(|it| self.silent(it))?));
+        };
+        let stream = from.tunnel(&self.host, self.port).await;
+        stream.map_err(|error| self.silent(&error).with_symptom(error.symptom.clone()))
+    }
+
+    fn handshake(&self) -> BoxFuture<'_, Result<TlsStream<Stream>>> {
         Box::pin(async move {
             let name = ServerName::try_from(self.name.clone()).or_fail("not a server name")?;
             let connecting = async {
-                let stream = self
-                    .from
-                    .tunnel(&self.host, self.port)
-                    .await
-                    .map_err(|error| self.silent(&error).with_symptom(error.symptom.clone()))?;
-                TlsConnector::from(self.identity.0.clone())
-                    .connect(name, stream)
-                    .await
-                    .map_err(|error| self.silent(&error).with_symptom(tls_symptom(&error)))
+                let secured = TlsConnector::from(self.identity.0.clone()).connect(name, self.connect().await?).await;
+                secured.map_err(|error| self.silent(&error).with_symptom(tls_symptom(&error)))
             };
-            tokio::time::timeout(DEADLINE, connecting).await.map_err(|_| self.silent("the TLS handshake timed out"))?
+            timeout(SILENCE, connecting).await.map_err(|_| self.silent("the TLS handshake timed out"))?
         })
     }
 
-    async fn connection(&self) -> Result<SendRequest<Full<Bytes>>> {
+    /// The server's own, in DER. Nothing is sent after the handshake.
+    pub(super) async fn certificate(&self) -> Result<Vec<u8>> {
+        #[cfg(test)]
+        if let Some(host) = self.from.as_ref().and_then(|from| from.simulated.as_ref()) {
+            return host.certificate((&self.host, self.port)).await;
+        }
+        let stream = self.handshake().await?;
+        let first = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        first.map(|der| der.to_vec()).ok_or_else(|| self.silent("it shows no certificate"))
+    }
+
+    async fn connection(&self) -> Result<Sender> {
         loop {
             let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
             let Some(mut sender) = idle else { break };
@@ -140,78 +173,64 @@ impl Https {
         Ok(sender)
     }
 
-    async fn send(
-        &self,
-        sender: &mut SendRequest<Full<Bytes>>,
-        method: Method,
-        path: &str,
-        body: Body<'_>,
-    ) -> Result<Response<Incoming>> {
-        let mut request = Request::builder().method(method).uri(path).header(header::HOST, "kubernetes");
-        request = request.header(header::USER_AGENT, concat!("keelson/", env!("CARGO_PKG_VERSION")));
-        if let Some((kind, _)) = body {
-            request = request.header(header::CONTENT_TYPE, kind);
+    /// The start of the answer, and the connection, which is free again once the body has been read.
+    async fn send(&self, mut request: Request) -> Result<(Response<Body>, Option<Sender>)> {
+        #[cfg(test)]
+        if let Some(host) = self.from.as_ref().and_then(|from| from.simulated.as_ref()) {
+            return Ok((host.https((&self.host, self.port), request).await?, None));
         }
-        let bytes = body.map(|(_, value)| Bytes::from(value.to_string())).unwrap_or_default();
-        let request = request.body(Full::new(bytes)).or_fail("cannot build a request")?;
-        sender.send_request(request).await.map_err(|error| self.broken(&error))
+        request.headers_mut().insert(header::HOST, HeaderValue::from_static("kubernetes"));
+        request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(web::USER_AGENT));
+        let mut sender = self.connection().await?;
+        let response = sender.send_request(request.map(Full::from)).await.map_err(|error| self.broken(&error))?;
+        let broke = |error| Error::unreachable(format!("the answer broke off: {error}"));
+        let body = |body: hyper::body::Incoming| body.into_data_stream().map(move |it| it.map_err(broke)).boxed();
+        Ok((response.map(body), Some(sender)))
     }
 
-    pub(crate) fn request<'a>(
-        &'a self,
-        method: Method,
-        path: &'a str,
-        body: Body<'a>,
-    ) -> BoxFuture<'a, Result<Answer>> {
-        self.request_within(DEADLINE, method, path, body)
+    pub(crate) fn request(&self, request: Request) -> BoxFuture<'_, Result<Answer>> {
+        self.request_within(SILENCE, request)
     }
 
-    pub(crate) fn request_within<'a>(
-        &'a self,
-        deadline: Duration,
-        method: Method,
-        path: &'a str,
-        body: Body<'a>,
-    ) -> BoxFuture<'a, Result<Answer>> {
+    pub(crate) fn request_within(&self, silence: Duration, request: Request) -> BoxFuture<'_, Result<Answer>> {
         Box::pin(async move {
-            let exchange = async {
-                let mut sender = self.connection().await?;
-                let (head, body) = self.send(&mut sender, method, path, body).await?.into_parts();
-                let body = body.collect().await.map_err(|error| self.silent(error))?.to_bytes();
-                let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-                if idle.len() < IDLE_CONNECTIONS {
-                    idle.push(sender);
-                }
-                let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-                Ok(Answer { status: head.status, body, retry_after: seconds.map(Duration::from_secs) })
-            };
-            tokio::time::timeout(deadline, exchange).await.map_err(|_| self.silent("the request timed out"))?
+            let timed_out = |_| self.silent("the request timed out");
+            let (response, sender) = timeout(silence, self.send(request)).await.map_err(timed_out)??;
+            let (head, body) = response.into_parts();
+            let body = whole(body, silence).await.map_err(|error| self.silent(error))?;
+            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            if idle.len() < IDLE_CONNECTIONS {
+                idle.extend(sender);
+            }
+            let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+            Ok(Answer { status: head.status, body, retry_after: seconds.map(Duration::from_secs) })
         })
     }
 
     /// An answer of any length that is a JSON value a line.
-    pub(crate) fn stream<'a>(
-        &'a self,
-        method: Method,
-        path: &'a str,
-        body: Body<'a>,
-    ) -> BoxFuture<'a, Result<JsonLines>> {
+    pub(crate) fn stream(&self, request: Request, silence: Duration) -> BoxFuture<'_, Result<JsonLines>> {
         Box::pin(async move {
-            let opening = async { self.send(&mut self.connection().await?, method, path, body).await };
-            let response =
-                tokio::time::timeout(DEADLINE, opening).await.map_err(|_| self.silent("the request timed out"))??;
+            let timed_out = |_| self.silent("the request timed out");
+            let (response, _) = timeout(SILENCE, self.send(request)).await.map_err(timed_out)??;
             if !response.status().is_success() {
                 return Err(self.silent(response.status()));
             }
-            Ok(JsonLines { body: response.into_body(), buffer: Vec::new() })
+            Ok(JsonLines { body: response.into_body(), silence, buffer: Vec::new() })
         })
     }
 }
 
-/// A content type and the value to send.
-pub(crate) type Body<'a> = Option<(&'static str, &'a Value)>;
+async fn piece(body: &mut Body, silence: Duration) -> Result<Option<Bytes>> {
+    timeout(silence, body.next()).await.map_err(|_| Error::unreachable("the answer fell silent"))?.transpose()
+}
 
-pub(crate) const JSON: &str = "application/json";
+async fn whole(mut body: Body, silence: Duration) -> Result<Bytes> {
+    let mut bytes = Vec::new();
+    while let Some(piece) = piece(&mut body, silence).await? {
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(bytes.into())
+}
 
 fn tls_symptom(error: &std::io::Error) -> Option<Symptom> {
     use CertificateError::{Expired, ExpiredContext, NotValidForName, NotValidForNameContext};
@@ -230,21 +249,21 @@ fn with_source(error: &hyper::Error) -> String {
 }
 
 pub(crate) struct JsonLines {
-    body: Incoming,
+    body: Body,
+    silence: Duration,
     buffer: Vec<u8>,
 }
 
 impl JsonLines {
-    pub(crate) async fn next(&mut self) -> Result<Option<Value>> {
+    pub(crate) async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         loop {
             if let Some(end) = memchr::memchr(b'\n', &self.buffer) {
-                let value = serde_json::from_slice(&self.buffer[..end]).or_fail("a streamed answer is not JSON");
+                let value = serde_json::from_slice(&self.buffer[..end]).or_fail("a streamed answer cannot be read");
                 self.buffer.drain(..=end);
                 return value.map(Some);
             }
-            let Some(frame) = self.body.frame().await else { return Ok(None) };
-            let frame = frame.map_err(|error| Error::unreachable(format!("a streamed answer broke off: {error}")))?;
-            self.buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            let Some(piece) = piece(&mut self.body, self.silence).await? else { return Ok(None) };
+            self.buffer.extend_from_slice(&piece);
         }
     }
 }
@@ -254,6 +273,19 @@ mod tests {
     use tokio::io::AsyncWriteExt;
 
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_answer_is_waited_for_and_a_silent_one_is_not() {
+        let every = |pause: Duration| {
+            let piece = move |_| async move {
+                tokio::time::sleep(pause).await;
+                Ok(Bytes::from_static(b"."))
+            };
+            futures::stream::iter(0..10).then(piece).boxed()
+        };
+        assert_eq!(whole(every(SILENCE / 2), SILENCE).await.unwrap().len(), 10);
+        assert!(whole(every(SILENCE * 2), SILENCE).await.unwrap_err().is_unreachable());
+    }
 
     #[tokio::test]
     async fn a_failed_handshake_has_a_symptom() {

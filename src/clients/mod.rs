@@ -2,6 +2,7 @@
 
 pub(crate) mod alarms;
 pub(crate) mod api;
+pub(crate) mod config_maps;
 pub(crate) mod cri;
 pub(crate) mod dns;
 pub(crate) mod etcd;
@@ -9,6 +10,7 @@ pub(crate) mod evict;
 pub(crate) mod https;
 pub(crate) mod kubeconfig;
 pub(crate) mod nodes;
+pub(crate) mod objects;
 pub(crate) mod pods;
 pub(crate) mod tls;
 pub(crate) mod token;

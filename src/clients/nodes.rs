@@ -2,25 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ipnet::IpNet;
-use serde_json::Value;
-use tokio::sync::watch;
+use k8s_openapi::api::core::v1::Node;
+use kube::core::WatchEvent;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::api::{Api, text};
+use super::api::Api;
+use super::objects::Objects;
 use crate::engine::{StepContext, wait};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
-pub(crate) const NODES: &str = "/api/v1/nodes";
 pub(crate) const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 /// Lists the labels and taints that the inventory set, so that those it drops can be removed.
 pub(crate) const MANAGED: &str = "keelson/managed";
 
-pub(crate) fn node_path(name: &str) -> String {
-    format!("{NODES}/{name}")
+impl Api {
+    pub(crate) fn nodes(&self) -> Objects<'_, Node> {
+        self.all()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,28 +45,30 @@ pub(crate) struct NodeObject {
     pub(crate) managed: Value,
 }
 
-impl NodeObject {
-    pub(crate) fn parse(node: &Value) -> Self {
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let ready =
-            list(&node["status"]["conditions"]).into_iter().find(|it| it["type"] == "Ready").unwrap_or_default();
-        let internal = list(&node["status"]["addresses"]).into_iter().filter(|it| it["type"] == "InternalIP");
+impl From<Node> for NodeObject {
+    fn from(Node { metadata, spec, status }: Node) -> Self {
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        let ready = status.conditions.into_iter().flatten().find(|it| it.type_ == "Ready").unwrap_or_default();
+        let internal = status.addresses.into_iter().flatten().filter(|it| it.type_ == "InternalIP");
+        let managed = metadata.annotations.as_ref().and_then(|all| serde_json::from_str(all.get(MANAGED)?).ok());
         Self {
-            name: text(&node["metadata"]["name"]),
-            resource_version: text(&node["metadata"]["resourceVersion"]),
-            ready: ready["status"] == "True",
-            message: text(&ready["message"]),
-            lost: ready["status"] == "Unknown",
-            cordoned: node["spec"]["unschedulable"] == true,
-            addresses: internal.filter_map(|it| text(&it["address"]).parse().ok()).collect(),
-            pod_ranges: list(&node["spec"]["podCIDRs"]).iter().filter_map(|it| text(it).parse().ok()).collect(),
-            kubelet: text(&node["status"]["nodeInfo"]["kubeletVersion"]).trim_start_matches('v').parse().ok(),
-            labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
-            taints: list(&node["spec"]["taints"]),
-            managed: serde_json::from_str(&text(&node["metadata"]["annotations"][MANAGED])).unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+            resource_version: metadata.resource_version.unwrap_or_default(),
+            ready: ready.status == "True",
+            message: ready.message.unwrap_or_default(),
+            lost: ready.status == "Unknown",
+            cordoned: spec.unschedulable == Some(true),
+            addresses: internal.filter_map(|it| it.address.parse().ok()).collect(),
+            pod_ranges: spec.pod_cidrs.iter().flatten().filter_map(|it| it.parse().ok()).collect(),
+            kubelet: status.node_info.and_then(|it| it.kubelet_version.trim_start_matches('v').parse().ok()),
+            labels: metadata.labels.unwrap_or_default(),
+            taints: spec.taints.iter().flatten().map(|taint| json!(taint)).collect(),
+            managed: managed.unwrap_or_default(),
         }
     }
+}
 
+impl NodeObject {
     pub(crate) fn is_control_plane(&self) -> bool {
         self.labels.contains_key(CONTROL_PLANE_ROLE)
     }
@@ -79,45 +85,59 @@ impl NodeObject {
 
 /// The Node as it is now.
 pub(crate) async fn read_node(api: &Api, name: &str) -> Result<Option<NodeObject>> {
-    Ok(api.get(&node_path(name)).await?.as_ref().map(NodeObject::parse))
+    Ok(api.nodes().get(name).await?.map(NodeObject::from))
 }
 
 pub(crate) type Nodes = BTreeMap<String, NodeObject>;
 
 pub(crate) async fn list_nodes(api: &Api) -> Result<(Nodes, String)> {
-    let (nodes, version) = api.list(NODES, "", NodeObject::parse).await?;
+    let (nodes, version) = api.nodes().list(Default::default(), |node| Some(NodeObject::from(node))).await?;
     Ok((nodes.into_iter().map(|node| (node.name.clone(), node)).collect(), version))
 }
 
 /// All Nodes, kept current by one watch however many steps wait on them.
 pub(crate) struct NodeWatch {
-    nodes: watch::Receiver<Nodes>,
+    seen: Arc<Seen>,
     _task: AbortOnDropHandle<()>,
+}
+
+struct Seen {
+    nodes: Mutex<Nodes>,
+    /// Unlike a watch channel, it wakes its waiters in a fixed order, which a simulation needs.
+    changed: Notify,
+}
+
+impl Seen {
+    fn nodes(&self) -> MutexGuard<'_, Nodes> {
+        self.nodes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl NodeWatch {
     pub(crate) async fn start(api: Arc<Api>) -> Result<Self> {
         let (nodes, mut version) = list_nodes(&api).await?;
-        let (sender, nodes) = watch::channel(nodes);
+        let seen = Arc::new(Seen { nodes: Mutex::new(nodes), changed: Notify::new() });
+        let kept = seen.clone();
         let task = tokio::spawn(async move {
             loop {
-                let ended = follow(&api, &mut version, &sender).await;
+                let ended = follow(&api, &mut version, &kept).await;
                 // A server that will not keep a watch must not be asked in a tight loop.
                 tokio::time::sleep(Duration::from_millis(200)).await;
                 let Err(error) = ended else { continue };
                 tracing::debug!("the watch of Nodes broke: {error}");
                 if let Ok((nodes, current)) = list_nodes(&api).await {
-                    sender.send_replace(nodes);
+                    *kept.nodes() = nodes;
+                    kept.changed.notify_waiters();
                     version = current;
                 }
             }
         });
-        Ok(Self { nodes, _task: AbortOnDropHandle::new(task) })
+        Ok(Self { seen, _task: AbortOnDropHandle::new(task) })
     }
 
     /// How many kubelets have stopped reporting.
     pub(crate) fn lost(&self) -> usize {
-        self.nodes.borrow().values().filter(|node| node.lost).count()
+        self.seen.nodes().values().filter(|node| node.lost).count()
     }
 
     /// Waits until `condition` holds. It says what is lacking otherwise.
@@ -129,13 +149,14 @@ impl NodeWatch {
         condition: impl Fn(&Nodes) -> Result<T, String>,
     ) -> Result<T> {
         step.waiting(what);
-        let (mut nodes, deadline) = (self.nodes.clone(), tokio::time::Instant::now() + limit);
+        let deadline = tokio::time::Instant::now() + limit;
         loop {
-            let lacking = match condition(&nodes.borrow_and_update()) {
+            let changed = self.seen.changed.notified();
+            let lacking = match condition(&self.seen.nodes()) {
                 Ok(value) => return Ok(value),
                 Err(lacking) => lacking,
             };
-            if !matches!(tokio::time::timeout_at(deadline, nodes.changed()).await, Ok(Ok(()))) {
+            if tokio::time::timeout_at(deadline, changed).await.is_err() {
                 return Err(wait::gave_up(what, limit).with_seen(lacking));
             }
         }
@@ -159,17 +180,25 @@ impl NodeWatch {
 }
 
 /// Leaves in `version` the point from which the next watch goes on.
-async fn follow(api: &Api, version: &mut String, sender: &watch::Sender<Nodes>) -> Result<()> {
-    let mut events = api.watch(NODES, version).await?;
-    while let Some(event) = events.next().await? {
-        let node = NodeObject::parse(&event["object"]);
-        let reached = node.resource_version.clone();
-        match event["type"].as_str() {
-            Some("ADDED" | "MODIFIED") => sender.send_modify(|nodes| drop(nodes.insert(node.name.clone(), node))),
-            Some("DELETED") => sender.send_modify(|nodes| drop(nodes.remove(&node.name))),
-            _ => return wait::not_yet(&event["object"]["message"]),
+async fn follow(api: &Api, version: &mut String, seen: &Seen) -> Result<()> {
+    let mut events = api.nodes().watch(version).await?;
+    while let Some(event) = events.next::<WatchEvent<Node>>().await? {
+        let (node, is_gone) = match event {
+            WatchEvent::Added(node) | WatchEvent::Modified(node) => (NodeObject::from(node), false),
+            WatchEvent::Deleted(node) => (NodeObject::from(node), true),
+            WatchEvent::Bookmark(bookmark) => {
+                *version = bookmark.metadata.resource_version;
+                continue;
+            }
+            WatchEvent::Error(status) => return Err(Error::failed(status.message)),
+        };
+        version.clone_from(&node.resource_version);
+        if is_gone {
+            seen.nodes().remove(&node.name);
+        } else {
+            seen.nodes().insert(node.name.clone(), node);
         }
-        *version = reached;
+        seen.changed.notify_waiters();
     }
     Ok(())
 }

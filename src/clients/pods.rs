@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::core::params::ListParams;
+use kube::core::{Selector, SelectorExt};
 
-use super::api::{Api, escape, text};
+use super::api::Api;
 use crate::error::Result;
 
 /// A pod that a drain may move. Static pods, DaemonSets' and finished ones never do.
@@ -30,27 +33,29 @@ impl std::fmt::Display for Pod {
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+pub(crate) fn is_ready(pod: &core::Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }
 
 impl Pod {
-    pub(crate) fn parse(pod: &Value) -> Option<Self> {
-        let metadata = &pod["metadata"];
-        let controller = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true);
-        let stays = controller.is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node");
-        let finished = matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
-        let empty_dirs = items(&pod["spec"]["volumes"]).filter(|volume| volume["emptyDir"].is_object());
+    pub(crate) fn parse(pod: core::Pod) -> Option<Self> {
+        let ready = is_ready(&pod);
+        let (metadata, spec) = (pod.metadata, pod.spec.unwrap_or_default());
+        let controller = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
+        let stays = controller.as_ref().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
+        let finished = matches!(pod.status.and_then(|it| it.phase).as_deref(), Some("Succeeded" | "Failed"));
+        let empty_dirs = spec.volumes.into_iter().flatten().filter(|volume| volume.empty_dir.is_some());
         (!stays && !finished).then(|| Self {
-            namespace: text(&metadata["namespace"]),
-            name: text(&metadata["name"]),
-            uid: text(&metadata["uid"]),
-            node: text(&pod["spec"]["nodeName"]),
-            labels: serde_json::from_value(metadata["labels"].clone()).unwrap_or_default(),
-            controller: controller.map(|owner| text(&owner["uid"])),
-            empty_dirs: empty_dirs.map(|volume| text(&volume["name"])).collect(),
-            ready: items(&pod["status"]["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True"),
-            due: text(&metadata["deletionTimestamp"]).parse().ok(),
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            node: spec.node_name.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
+            controller: controller.map(|owner| owner.uid),
+            empty_dirs: empty_dirs.map(|volume| volume.name).collect(),
+            ready,
+            due: metadata.deletion_timestamp.and_then(|time| Timestamp::from_second(time.0.as_second()).ok()),
         })
     }
 
@@ -72,8 +77,9 @@ impl Pod {
 
 /// The pods of one node, or of all.
 pub(crate) async fn list(api: &Api, node: Option<&str>) -> Result<Vec<Pod>> {
-    let query = node.map(|name| format!("fieldSelector={}", escape(&format!("spec.nodeName={name}"))));
-    Ok(api.list("/api/v1/pods", &query.unwrap_or_default(), Pod::parse).await?.0.into_iter().flatten().collect())
+    let params =
+        ListParams { field_selector: node.map(|name| format!("spec.nodeName={name}")), ..ListParams::default() };
+    Ok(api.all().list(params, Pod::parse).await?.0)
 }
 
 /// A disruption budget that allows no eviction.
@@ -81,43 +87,28 @@ pub(crate) async fn list(api: &Api, node: Option<&str>) -> Result<Vec<Pod>> {
 pub(crate) struct Budget {
     pub(crate) namespace: String,
     pub(crate) name: String,
-    selector: Value,
+    selector: Selector,
 }
 
 impl Budget {
-    pub(crate) fn parse(budget: &Value) -> Option<Self> {
-        let (metadata, selector) = (&budget["metadata"], &budget["spec"]["selector"]);
-        (budget["status"]["disruptionsAllowed"].as_u64().unwrap_or(0) == 0 && selector.is_object()).then(|| Self {
-            namespace: text(&metadata["namespace"]),
-            name: text(&metadata["name"]),
-            selector: selector.clone(),
+    pub(crate) fn parse(budget: PodDisruptionBudget) -> Option<Self> {
+        let selector = budget.spec?.selector?.try_into().ok()?;
+        let allowed = budget.status.and_then(|status| status.disruptions_allowed.into()).unwrap_or(0);
+        (allowed == 0).then(|| Self {
+            namespace: budget.metadata.namespace.unwrap_or_default(),
+            name: budget.metadata.name.unwrap_or_default(),
+            selector,
         })
     }
 
     pub(crate) fn holds(&self, pod: &Pod) -> bool {
-        let label = |key: &str| pod.labels.get(key).map(String::as_str);
-        let meets = |rule: &Value| {
-            let found = label(rule["key"].as_str().unwrap_or_default());
-            let listed = found.is_some_and(|found| items(&rule["values"]).any(|value| value == found));
-            match rule["operator"].as_str() {
-                Some("In") => listed,
-                Some("NotIn") => !listed,
-                Some("Exists") => found.is_some(),
-                _ => found.is_none(),
-            }
-        };
-        let mut labels = self.selector["matchLabels"].as_object().into_iter().flatten();
-        pod.namespace == self.namespace
-            && pod.ready
-            && pod.due.is_none()
-            && labels.all(|(key, value)| label(key) == value.as_str())
-            && items(&self.selector["matchExpressions"]).all(meets)
+        pod.namespace == self.namespace && pod.ready && pod.due.is_none() && self.selector.matches(&pod.labels)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -126,8 +117,11 @@ mod tests {
         let labels = [("app".to_owned(), "db".to_owned())].into();
         let pod = Pod { namespace: "a".to_owned(), labels, ready: true, ..Pod::default() };
         let holds = |pod: &Pod, selector: Value| {
-            Budget::parse(&json!({"metadata": {"namespace": "a"}, "spec": {"selector": selector}}))
-                .is_some_and(|it| it.holds(pod))
+            Budget::parse(
+                serde_json::from_value(json!({"metadata": {"namespace": "a"}, "spec": {"selector": selector}}))
+                    .unwrap(),
+            )
+            .is_some_and(|it| it.holds(pod))
         };
         let rule = |key: &str, operator: &str| json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["db"]}]});
         for selector in [

@@ -26,21 +26,25 @@ pub(crate) struct Served {
 
 /// Reads the certificate at an address without trusting it. Nothing is sent after the handshake.
 pub(crate) async fn served(from: &Host, host: &str, port: u16) -> Result<Served> {
-    let config = https::builder().dangerous().with_custom_certificate_verifier(Arc::new(Anyone)).with_no_client_auth();
-    let server = Https::new(from, host, port, host, &Identity(Arc::new(config)));
+    let server = Https::new(from, host, port, host, &anonymous());
     let silent = || {
         Error::unreachable(format!("{host} port {port}, from {}: no answer in {} s", from.label(), GLANCE.as_secs()))
             .with_symptom(Symptom::Silence)
     };
-    let stream = tokio::time::timeout(GLANCE, server.handshake()).await.map_err(|_| silent())??;
-    let der = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).ok_or_else(silent)?;
-    let (_, certificate) = x509_parser::parse_x509_certificate(der).map_err(|_| silent())?;
+    let der = tokio::time::timeout(GLANCE, server.certificate()).await.map_err(|_| silent())??;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&der).map_err(|_| silent())?;
     let names = certificate::alternative_names(&certificate);
     Ok(Served {
         is_api_server: names.iter().any(|name| name == "kubernetes.default.svc"),
         names,
         expiry: certificate::not_after(&certificate),
     })
+}
+
+/// Trusts any server, and has nothing to give away.
+pub(crate) fn anonymous() -> Identity {
+    let config = https::builder().dangerous().with_custom_certificate_verifier(Arc::new(Anyone));
+    Identity(Arc::new(config.with_no_client_auth()))
 }
 
 /// Accepts any certificate, for looking at it.
@@ -78,6 +82,6 @@ impl ServerCertVerifier for Anyone {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        https::provider().signature_verification_algorithms.supported_schemes()
+        crate::web::provider().signature_verification_algorithms.supported_schemes()
     }
 }

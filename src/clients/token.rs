@@ -1,15 +1,15 @@
 //! Join tokens: one for each join, short-lived, and revoked after it.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::params::ListParams;
 use rand::seq::IndexedRandom;
 use secrecy::SecretString;
 use serde_json::json;
 
-use super::api::{Api, escape, text};
-use crate::encoding;
+use super::api::Api;
 use crate::error::Result;
 
-const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
 const KIND: &str = "bootstrap.kubernetes.io/token";
 /// Marks a token as Keelson's. The one that init insists on making has it too.
 pub(crate) const DESCRIPTION: &str = "Made by Keelson for one join";
@@ -46,19 +46,19 @@ pub(crate) async fn create(api: &Api) -> Result<Token> {
             "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
         },
     });
-    api.create(SECRETS, &object).await?;
+    api.system::<Secret>().create(&object).await?;
     Ok(Token { secret_name, value: format!("{id}.{secret}").into() })
 }
 
 pub(crate) async fn revoke(api: &Api, secret_name: &str) -> Result<()> {
-    api.delete(&format!("{SECRETS}/{secret_name}")).await
+    api.system::<Secret>().delete(secret_name).await
 }
 
 /// The Secrets of all of Keelson's tokens. An operator's own are left out.
 pub(crate) async fn leftovers(api: &Api) -> Result<Vec<String>> {
-    let query = format!("fieldSelector={}", escape(&format!("type={KIND}")));
-    let ours = encoding::base64(DESCRIPTION);
-    let read =
-        |secret: &serde_json::Value| (secret["data"]["description"] == ours).then(|| text(&secret["metadata"]["name"]));
-    Ok(api.list(SECRETS, &query, read).await?.0.into_iter().flatten().collect())
+    let ours = |secret: Secret| {
+        let is_ours = secret.data?.get("description")?.0 == DESCRIPTION.as_bytes();
+        secret.metadata.name.filter(|_| is_ours)
+    };
+    Ok(api.system().list(ListParams::default().fields(&format!("type={KIND}")), ours).await?.0)
 }

@@ -8,6 +8,7 @@ use super::network::{check_pod_network, split_segment};
 use super::updates;
 use super::wipes::decide_wipes;
 use crate::error::{Error, Result, refuse_all};
+use crate::host::facts::HostFacts;
 use crate::host::layout::KUBELET_CONFIG;
 use crate::host::records::{Component, Pending};
 use crate::model::cluster::{Cluster, ClusterState};
@@ -36,7 +37,7 @@ pub(super) fn decide(cluster: &mut Cluster) -> Result<()> {
 /// A restore by hand often points etcd at a new folder. Making its manifest anew would point it back at the old.
 fn moved_data(cluster: &Cluster, node: &Node) -> Option<Error> {
     let expected = cluster.current.etcd_data_dir();
-    let mut folders = node.facts().sections.lines("etcd-folders");
+    let mut folders = node.facts()?.static_pods.etcd_folders.iter();
     let other = folders.find(|folder| std::path::Path::new(folder) != std::path::Path::new(expected))?;
     let error = Error::refused(format!("etcd on {} keeps its data in {other}, not in {expected}", node.name));
     Some(error.with_fix(format!("stop that etcd, move {other} to {expected}, and correct its manifest")))
@@ -54,13 +55,13 @@ fn decide_init(cluster: &mut Cluster) -> Result<()> {
         (
             node.state != NodeState::HalfInitialised,
             !node.is_pending(Pending::Init),
-            node.facts().ca_hash != cluster.ca_hash,
+            node.ca_hash() != cluster.ca_hash.as_ref(),
         )
     };
     let first = candidates.min_by_key(|index| rank(&cluster.nodes[*index])).unwrap_or_default();
     let shows_cluster = |(index, node): &(usize, &Node)| {
         node.is_usable()
-            && node.facts().has_cluster_state()
+            && node.shows(HostFacts::has_cluster_state)
             && !(*index == first && node.state == NodeState::HalfInitialised)
     };
     if let Some(hosts) = names(cluster.nodes.iter().enumerate().filter(shows_cluster).map(|(_, node)| node)) {
@@ -72,7 +73,7 @@ fn decide_init(cluster: &mut Cluster) -> Result<()> {
             .with_fix(RESTORE));
     }
     let other_ca = |node: &&Node| {
-        !node.absent && !node.is_marked() && node.facts().ca_hash.is_some() && node.facts().ca_hash != cluster.ca_hash
+        !node.absent && !node.is_marked() && node.ca_hash().is_some() && node.ca_hash() != cluster.ca_hash.as_ref()
     };
     if let Some(hosts) = names(cluster.control_plane().filter(other_ca)) {
         return Err(Error::refused(format!(
@@ -81,6 +82,7 @@ fn decide_init(cluster: &mut Cluster) -> Result<()> {
         ))
         .with_fix("remove the CA that the cluster should not use"));
     }
+    refuse_all(cluster.nodes.get(first).and_then(|node| changed_since_init(cluster, node)))?;
     for (index, node) in cluster.nodes.iter_mut().enumerate() {
         node.action = match node.role {
             _ if node.absent || !node.is_usable() => NodeAction::Skip,
@@ -92,12 +94,28 @@ fn decide_init(cluster: &mut Cluster) -> Result<()> {
     Ok(())
 }
 
+/// etcd's data holds the first attempt's address and range, so a later attempt cannot change them.
+fn changed_since_init(cluster: &Cluster, node: &Node) -> Option<Error> {
+    let pods = &node.facts().filter(|_| node.state == NodeState::HalfInitialised)?.static_pods;
+    let services = cluster.desired.cluster["networking"]["serviceSubnet"].as_str()?.to_owned();
+    let fixed = [
+        ("etcd's address", &pods.peer_url, node.peer_url().ok()?),
+        ("network.services", &pods.service_range, services),
+    ];
+    fixed.into_iter().find_map(|(what, first, now)| {
+        let first = first.as_ref().filter(|first| **first != now)?;
+        let error =
+            Error::refused(format!("init began on {} with {what} {first}, and would now have {now}", node.name));
+        Some(error.with_fix("undo that change, or start over with `keelson reset`"))
+    })
+}
+
 /// With no quorum or no API, the only thing to do is to start what is there.
 fn decide_recovery(cluster: &mut Cluster) -> Result<()> {
     let known = cluster.etcd.is_some();
     let can_vote = |node: &Node| {
         node.is_usable()
-            && node.facts().has_etcd_data()
+            && node.shows(HostFacts::has_etcd_data)
             && node.etcd_member.as_ref().map_or(!known, |member| !member.learner)
     };
     if let Some(etcd) = cluster.etcd.as_ref().filter(|etcd| !etcd.quorum) {
@@ -153,18 +171,19 @@ fn decide_changes(cluster: &mut Cluster) -> Result<()> {
 
 /// A host that is being adopted under another name than its Node's would pass for a failed join, and be wiped.
 fn misnamed(cluster: &Cluster, node: &Node) -> Option<Error> {
-    if node.is_marked() || node.object.is_some() || !node.facts().has_cluster_state() {
+    if node.is_marked() || node.object.is_some() || node.shows(|facts| !facts.has_cluster_state()) {
         return None;
     }
     let mut objects = cluster.api.as_ref()?.nodes.values();
-    let known = &objects.find(|it| it.addresses.iter().any(|address| node.facts().has_address(*address)))?.name;
+    let known =
+        &objects.find(|it| it.addresses.iter().any(|address| node.shows(|facts| facts.has_address(*address))))?.name;
     let error = Error::refused(format!("the host of {} is in the cluster as {known}", node.name));
     Some(error.with_fix(format!("call it {known} in the inventory")))
 }
 
 /// Where the inventory and the cluster disagree about which machine a node is, or what it is for.
 fn contradiction(node: &Node) -> Option<Error> {
-    let (name, facts) = (&node.name, node.facts());
+    let (name, facts) = (&node.name, node.facts()?);
     let replace = "remove the node with `state: absent` and apply, then list it again";
     let duplicate = |what: String| {
         Error::refused(format!("{name} is running on another machine"))
@@ -204,10 +223,10 @@ fn contradiction(node: &Node) -> Option<Error> {
 }
 
 pub(crate) fn action_for_present(node: &Node) -> (NodeAction, bool) {
-    let facts = node.facts();
+    let Some(facts) = node.facts() else { return (NodeAction::Skip, false) };
     let votes = node.etcd_member.as_ref().is_some_and(|member| !member.learner) && facts.has_etcd_data();
     let reporting = node.object.as_ref().is_none_or(|object| !object.lost);
-    let running = facts.runs("kubelet.service") && reporting && (node.api_ready || !node.is_control_plane());
+    let running = facts.runs_kubelet() && reporting && (node.api_ready || !node.is_control_plane());
     let join = facts.records.pending.get(&Pending::Join);
     let had_joined = (node.applied(Component::Kubelet).is_some()
         || join.is_none_or(|work| work.items == [Pending::REGISTERING]))
@@ -228,7 +247,7 @@ pub(crate) fn action_for_present(node: &Node) -> (NodeAction, bool) {
 
 /// A sound node leaves after its successor has joined. A dead member blocks joins, so it goes first.
 fn action_for_absent(node: &Node, balanced: bool, renamed: bool) -> (NodeAction, bool) {
-    let on_host = node.is_usable() && (node.is_marked() || node.facts().has_cluster_state());
+    let on_host = node.is_usable() && (node.is_marked() || node.shows(HostFacts::has_cluster_state));
     if !(on_host || balanced || node.etcd_member.is_some() || node.object.is_some()) {
         return (NodeAction::Skip, false);
     }

@@ -2,6 +2,7 @@
 
 use super::hosts::{refuse_half_restore, refuse_no_cluster};
 use crate::error::{Error, Result, refuse_all};
+use crate::host::facts::HostFacts;
 use crate::model::cluster::Cluster;
 use crate::model::node::NodeAction;
 
@@ -11,7 +12,7 @@ pub(super) fn decide(cluster: &mut Cluster) -> Result<()> {
     refuse_half_restore(cluster)?;
     refuse_all(cluster.conflict.clone())?;
     let quorum = cluster.etcd.as_ref().is_some_and(|etcd| etcd.quorum);
-    for node in cluster.nodes.iter_mut().filter(|node| node.is_usable() && node.facts().has_etcd_data()) {
+    for node in cluster.nodes.iter_mut().filter(|node| node.is_usable() && node.shows(HostFacts::has_etcd_data)) {
         // Without a quorum, only a ready API server or the step itself can show which member answers.
         if node.etcd_member.as_ref().is_some_and(|member| !member.learner && (member.alive || !quorum)) {
             node.action = NodeAction::Keep;

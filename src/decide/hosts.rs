@@ -1,6 +1,7 @@
 //! Refusals that several operations share.
 
 use crate::error::{Error, Result, refuse_all};
+use crate::host::facts::HostFacts;
 use crate::host::records::Pending;
 use crate::model::cluster::{Cluster, ClusterState};
 use crate::model::node::{NodeState, Role, names};
@@ -19,8 +20,10 @@ pub(crate) fn check_hosts(cluster: &Cluster) -> Result<()> {
         let error = Error::refused(format!("{other} and {} both have the address {address}", node.name));
         Some(error.with_fix("check each one's `host`: they may be the same machine"))
     }))?;
-    let unmarked =
-        cluster.nodes.iter().filter(|node| node.is_usable() && !node.is_marked() && node.facts().has_cluster_state());
+    let unmarked = cluster
+        .nodes
+        .iter()
+        .filter(|node| node.is_usable() && !node.is_marked() && node.shows(HostFacts::has_cluster_state));
     match names(unmarked.filter(|_| !cluster.flags.adopt)) {
         Some(hosts) => Err(Error::refused(format!("{hosts}: part of a cluster that Keelson did not build"))
             .with_cause("leftover-state", "kubeadm has run on these hosts, and they have no mark")

@@ -18,7 +18,7 @@ const NETWORKS: [(Cni, &str, &str); 4] = [
 pub(crate) fn check_pod_network(cluster: &Cluster) -> Result<()> {
     let Some((_, wanted, _)) = NETWORKS.into_iter().find(|(cni, ..)| *cni == cluster.cni()) else { return Ok(()) };
     let members = cluster.nodes.iter().filter(|node| node.state == NodeState::Member);
-    let files = members.flat_map(|node| node.facts().sections.lines("pod-networks"));
+    let files = members.filter_map(|node| node.facts()).flat_map(|facts| &facts.network.cni_files);
     let is_there = |word: &str| files.clone().any(|file| file.contains(word));
     let found: Vec<&str> = NETWORKS.into_iter().filter(|(.., word)| is_there(word)).map(|it| it.1).collect();
     match found.first() {
@@ -36,7 +36,7 @@ pub(crate) fn split_segment(cluster: &Cluster) -> Option<Error> {
     let addressed = || cluster.active().filter_map(|node| Some((*node.addresses.first()?, node)));
     let ends = [addressed().min_by_key(|it| it.0)?, addressed().max_by_key(|it| it.0)?];
     addressed().find_map(|(address, node)| {
-        let (interface, subnet) = node.facts().link(address)?;
+        let (interface, subnet) = node.facts()?.link(address)?;
         let (far, peer) = ends.iter().find(|(end, _)| !subnet.contains(end))?;
         let error = Error::refused("`cni: bridge` needs all nodes on one layer-2 segment")
             .with_cause("no-shared-segment", "a route to another node's pods needs that node as its next hop")

@@ -4,14 +4,15 @@ use super::apply::{self, action_for_present};
 use super::balancers::check_balancers;
 use super::hosts::{check_hosts, refuse_half_restore, refuse_no_cluster};
 use super::updates;
+use crate::encoding;
 use crate::error::{Error, Result, refuse_all};
+use crate::host::facts::HostFacts;
 use crate::host::layout;
 use crate::host::records::{Component, Pending};
 use crate::model::cluster::{Cluster, ClusterState};
 use crate::model::component::{self, Update};
 use crate::model::node::{Node, NodeAction, NodeState};
 use crate::model::operation::Renewal;
-use crate::{certificate, encoding};
 
 pub(super) fn decide(renewal: &mut Renewal, cluster: &mut Cluster) -> Result<()> {
     check_hosts(cluster)?;
@@ -44,7 +45,7 @@ pub(super) fn decide(renewal: &mut Renewal, cluster: &mut Cluster) -> Result<()>
             node.action = if node.is_pending(Pending::Update) { NodeAction::Keep } else { action_for_present(node).0 };
             let due = node.is_pending(Pending::Update) || renewal.before.get(&node.name) == Some(&checksum(node));
             node.control_plane_update = due.then(|| Update::renewal(updates::first_expiry(node)));
-        } else if node.facts().needs_kubelet_certificate() {
+        } else if node.shows(HostFacts::needs_kubelet_certificate) {
             node.action = NodeAction::Repair;
         }
     }
@@ -54,15 +55,14 @@ pub(super) fn decide(renewal: &mut Renewal, cluster: &mut Cluster) -> Result<()>
 }
 
 fn checksum(node: &Node) -> String {
-    encoding::sha256(
-        node.facts().sections.get(&format!("{}/apiserver.crt", layout::PKI)).unwrap_or_default().as_bytes(),
-    )
+    let certificate = node.facts().and_then(|facts| facts.pki.leaves.get("apiserver.crt"));
+    certificate.map_or_else(|| encoding::sha256(b""), |it| it.checksum.clone())
 }
 
 fn expired_ca(node: &Node) -> Option<Error> {
-    let expiry = |path: &str| certificate::expiry(node.facts().sections.get(path)?.as_bytes());
-    let expired = |path: &&str| expiry(path).is_some_and(|expiry| expiry < node.facts().at);
-    let path = [layout::CA_CERTIFICATE, layout::ETCD_CA].into_iter().find(expired)?;
+    let facts = node.facts()?;
+    let authorities = [(layout::CA_CERTIFICATE, &facts.pki.ca), (layout::ETCD_CA, &facts.pki.etcd_ca)];
+    let (path, _) = authorities.into_iter().find(|(_, ca)| ca.as_ref().is_some_and(|it| it.expiry < facts.at))?;
     let error = Error::refused(format!("the CA in {path} on {} has expired", node.name));
     Some(error.with_fix("Keelson does not renew a CA: sign its certificate anew, with the same key, on every node"))
 }

@@ -5,6 +5,7 @@ use super::encryption::check_loss_of_key;
 use super::hosts::{check_hosts, refuse_half_restore};
 use super::membership::check_membership;
 use crate::error::{Error, Result, refuse_all};
+use crate::host::facts::HostFacts;
 use crate::model::cluster::{Cluster, ClusterState};
 use crate::model::node::{Node, NodeAction, NodeState};
 use crate::model::operation::Reset;
@@ -76,7 +77,7 @@ fn obstacle(cluster: &Cluster, node: &Node) -> Option<Error> {
                 .with_fix("to take the node out of the cluster without wiping it, mark it `state: absent` and apply");
             Some(node.error.iter().fold(error, Error::with_seen))
         }
-        _ if cluster.state == ClusterState::Down && node.facts().has_etcd_data() => {
+        _ if cluster.state == ClusterState::Down && node.shows(HostFacts::has_etcd_data) => {
             let error = Error::refused(format!("{name} holds etcd's data, and the cluster is down"));
             Some(
                 error.with_fix("start it with `keelson apply`, use `keelson etcd restore`, or reset the whole cluster"),

@@ -6,6 +6,7 @@ use super::balancers::check_balancers;
 use super::hosts::check_hosts;
 use crate::backup::Backup;
 use crate::error::{Error, Result, refuse_all};
+use crate::host::facts::HostFacts;
 use crate::host::records::{Component, Pending};
 use crate::kubeadm::merge;
 use crate::model::cluster::{Cluster, ClusterState};
@@ -19,7 +20,7 @@ pub(super) fn decide(restore: &mut Restore, cluster: &mut Cluster) -> Result<boo
         Error::refused(format!("{} cannot be reached, and could come back with the old data", node.name))
             .with_fix("bring it back, or see that it stays off and list it with `state: absent`")
     }))?;
-    let work = cluster.control_plane().find_map(|node| node.facts().records.pending.get(&Pending::Restore));
+    let work = cluster.control_plane().find_map(|node| node.pending(Pending::Restore));
     match work.map(|work| work.items.as_slice()) {
         None if cluster.control_plane().any(|node| restore.has_receipt(node)) => return Ok(false),
         None => {}
@@ -64,12 +65,12 @@ fn check_backup(cluster: &Cluster, backup: &Backup) -> Result<()> {
     }
     let wipe_first = "wipe the hosts with `keelson reset`, then restore";
     refuse_all(cluster.nodes.iter().filter(|node| node.is_usable() && !node.absent).filter_map(|node| {
-        if node.facts().ca_hash.as_ref().is_some_and(|hash| *hash != backup.ca_hash) {
+        if node.ca_hash().is_some_and(|hash| *hash != backup.ca_hash) {
             return Some(Error::refused(format!("{} has another CA than the backup", node.name)).with_fix(wipe_first));
         }
         let newer = node
             .newest_version(Component::Kubelet)
-            .filter(|version| node.facts().has_cluster_state() && version > wanted)?;
+            .filter(|version| node.shows(HostFacts::has_cluster_state) && version > wanted)?;
         Some(Error::refused(format!("{} runs {newer}, which is newer than the backup", node.name)).with_fix(wipe_first))
     }))?;
     // Hosts that run two etcd clusters are all wiped. A cluster on other hosts would go on beside this one.

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::versions::check_versions;
 use crate::error::{Error, Result, refuse_all};
+use crate::host::facts::HostFacts;
 use crate::host::layout::ETCD_MANIFEST;
 use crate::host::records::{Component, Pending};
 use crate::kubeadm::diff;
@@ -16,7 +17,7 @@ use crate::versions;
 
 fn missing_files(node: &Node, part: Component) -> Vec<&str> {
     let recorded = node.applied(part).filter(|_| !node.is_entering()).into_iter().flat_map(|it| it.checksums.keys());
-    recorded.map(String::as_str).filter(|path| node.facts().checksum(path).is_none()).collect()
+    recorded.map(String::as_str).filter(|path| node.shows(|facts| facts.checksum(path).is_none())).collect()
 }
 
 fn edited_files(node: &Node, part: Component) -> impl Iterator<Item = &EditedFile> {
@@ -86,27 +87,22 @@ fn replaced<'a>(node: &'a Node, part: Component, update: &Update) -> Vec<&'a Edi
 }
 
 pub(crate) fn first_expiry(node: &Node) -> String {
-    match node.facts().first_expiry() {
+    match node.first_expiry() {
         Some((file, expiry)) => format!("{file} expires on {}", expiry.strftime("%F")),
         None => "its certificates cannot be read".to_owned(),
     }
 }
 
-/// An etcd may refuse the data of a later minor for good.
+/// Without a tag in the inventory, only the host's new kubeadm knows the version, and its step asks before it stops.
 fn lowers_etcd(cluster: &Cluster, node: &Node) -> Option<Error> {
     let wanted = versions::parse(cluster.desired.cluster["etcd"]["local"]["imageTag"].as_str()?)?;
-    let running = node.manifest_version("etcd").filter(|it| (it.major, it.minor) > (wanted.major, wanted.minor))?;
-    let error = Error::refused(format!("etcd on {} is {running}, and {wanted} may refuse its data", node.name));
-    Some(error.with_fix(format!(
-        "set kubeadm.cluster.etcd.local.imageTag to a release of {}.{}",
-        running.major, running.minor
-    )))
+    super::etcd::moves_up(&node.name, node.facts()?, &wanted).err()
 }
 
 fn of_part(cluster: &Cluster, node: &Node, part: Component) -> Result<Option<Update>> {
     let mut update = changes(cluster, node, part);
-    let soon = node.facts().at + cluster.inventory.upkeep.certificates.renew_before();
-    let expiring = node.facts().first_expiry().is_some_and(|(_, expiry)| expiry < soon && !node.is_entering());
+    let soon = node.answer()?.at + cluster.inventory.upkeep.certificates.renew_before();
+    let expiring = node.first_expiry().is_some_and(|(_, expiry)| expiry < soon && !node.is_entering());
     if part == Component::ControlPlane && expiring {
         update.reasons.push(first_expiry(node));
         (update.renew, update.restarts_etcd) = (true, true);
@@ -133,7 +129,7 @@ pub(crate) fn decide(cluster: &mut Cluster) -> Result<()> {
             let node = &mut cluster.nodes[index];
             // Starting it as it is would only run into the fault that the update mends.
             let broken = node.is_pending(Pending::Update)
-                || (node.state == NodeState::Member && !node.api_ready && node.facts().runs("kubelet.service"));
+                || (node.state == NodeState::Member && !node.api_ready && node.shows(HostFacts::runs_kubelet));
             if control_plane.is_some() && node.action == NodeAction::Repair && broken {
                 node.action = NodeAction::Keep;
             }

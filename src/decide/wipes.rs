@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use ipnet::IpNet;
 
+use crate::host::facts::HostFacts;
 use crate::model::cluster::Cluster;
 use crate::model::node::{Node, NodeAction, Role};
 
@@ -19,7 +20,7 @@ pub(crate) fn decide_wipes(cluster: &mut Cluster) {
         if !ranges.into_iter().all(|range| taken.insert(range)) {
             (node.action, node.needs_cleanup) = (NodeAction::Join, true);
         }
-        if node.action == NodeAction::Join && node.needs_cleanup && node.facts().runs_pods() {
+        if node.action == NodeAction::Join && node.needs_cleanup && node.shows(HostFacts::runs_pods) {
             match room.checked_sub(1) {
                 Some(left) => room = left,
                 None => {

@@ -41,7 +41,7 @@ fn summary(cluster: &Cluster, report: &Report) -> Value {
             "apiReady": node.api_ready,
             "ready": node.object.as_ref().map(|object| object.ready),
             "kubelet": node.object.as_ref().and_then(|object| object.kubelet.as_ref()),
-            "certificatesExpire": node.facts().first_expiry().map(|(_, expiry)| expiry),
+            "certificatesExpire": node.first_expiry().map(|(_, expiry)| expiry),
         })
     };
     json!({

@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use super::logs::{self, Suspect};
 use crate::error::Result;
-use crate::host::facts::Sections;
+use crate::host::scripts;
+use crate::host::sections::Sections;
 use crate::model::node::Node;
-use crate::ssh::Command;
 
-const SCRIPT: &str = include_str!("../../remote/probes/logs.sh");
 /// Enough to hold why a program stopped, and few enough to leave out what it got over.
 pub(super) const RECENT: usize = 60;
 
 /// By the program's name.
 pub(super) async fn logs_of(node: &Node, lines: usize) -> Result<Sections> {
-    let command = Command::script("logs", SCRIPT, [lines.to_string()]).deadline(Duration::from_secs(30));
+    let command = scripts::Logs { lines: lines as u64 }.command().deadline(Duration::from_secs(30));
     Ok(Sections::parse(&node.ssh.run(command).await?.stdout))
 }
 

@@ -10,7 +10,7 @@ use super::finding::Finding;
 use super::logs::{self, Suspect};
 use super::{evidence, probes};
 use crate::error::{Error, Kind, Symptom};
-use crate::host::facts::Sections;
+use crate::host::sections::Sections;
 use crate::model::node::Node;
 use crate::observe::Live;
 

@@ -1,15 +1,14 @@
 //! Notices a crash loop while something else is awaited, long before kubeadm's own deadline.
 
 use super::job;
+use super::scripts::WatchPods;
 use crate::engine::StepContext;
 use crate::error::{Error, Result, Symptom};
-use crate::ssh::{Command, Host};
-
-const SCRIPT: &str = include_str!("../../remote/host/watch-pods.sh");
+use crate::ssh::Host;
 
 /// The error for the first part of the node that keeps crashing. If the watch breaks, it stays silent.
 async fn crash_loop(host: &Host) -> Error {
-    let watch = async { host.spawn(Command::script("watch-pods", SCRIPT, [""; 0])).await?.line().await };
+    let watch = async { host.spawn(WatchPods {}.command()).await?.line().await };
     match watch.await {
         Ok(Some(part)) => {
             Error::failed(format!("{part} keeps crashing on {}", host.label())).with_symptom(Symptom::Crashing(part))
@@ -21,6 +20,7 @@ async fn crash_loop(host: &Host) -> Error {
 /// Gives `work` up, and stops the node's job, if the kubelet or a static pod keeps crashing.
 pub(crate) async fn watching<T>(host: &Host, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
+        biased;
         result = work => result,
         error = crash_loop(host) => job::stop(host).await.and(Err(error)),
     }
@@ -29,6 +29,7 @@ pub(crate) async fn watching<T>(host: &Host, work: impl Future<Output = Result<T
 /// Waits for an earlier run's job, unless it is waiting for something that keeps crashing.
 pub(crate) async fn wait_for_job(host: &Host, step: &StepContext) -> Result<()> {
     tokio::select! {
+        biased;
         result = job::wait_for(host) => result,
         error = crash_loop(host) => {
             step.warn(format!("{error}; stopping the command that waits for it"));
@@ -39,7 +40,7 @@ pub(crate) async fn wait_for_job(host: &Host, step: &StepContext) -> Result<()> 
 
 #[cfg(test)]
 mod tests {
-    use super::SCRIPT;
+    use super::WatchPods;
 
     /// Stands in for the pause between two rounds, and plays one of the script's arguments in each.
     const HOST: &str = r#"
@@ -60,7 +61,7 @@ read() { ((round <= ${#scene[@]})) && eval "${scene[round - 1]}" && return 142; 
         let folder = tempfile::tempdir().unwrap();
         let script = ["var", "run", "proc"]
             .iter()
-            .fold(SCRIPT.to_owned(), |it, top| it.replace(&format!(" /{top}/"), &format!(" {top}/")));
+            .fold(WatchPods::TEXT.to_owned(), |it, top| it.replace(&format!(" /{top}/"), &format!(" {top}/")));
         let mut bash = std::process::Command::new("bash");
         let output =
             bash.args(["-c", &format!("{HOST}{script}"), "-"]).args(rounds).current_dir(&folder).output().unwrap();

@@ -2,26 +2,27 @@
 
 use std::time::Duration;
 
+use super::scripts::{Job, StopJob, WaitForJob};
 use crate::engine::{StepContext, wait};
 use crate::error::{Error, Result};
 use crate::ssh::{Command, Host};
 
 pub(crate) const UNIT: &str = "keelson-job.service";
-const SCRIPT: &str = include_str!("../../remote/host/job.sh");
+
 const VANISHED: u32 = 213;
 /// How long a host may be away, in a reboot for instance, before its job counts as lost.
 const PATIENCE: Duration = Duration::from_secs(120);
 const LONGEST_JOB: Duration = Duration::from_secs(30 * 60);
 
 /// Runs a bash script to its end, with its output in the step's log and in /var/lib/keelson/jobs/NAME.log.
-/// The script is kept on the host, so its arguments hold no secret.
-pub(crate) async fn run(host: &Host, step: &StepContext, name: &str, script: &str, args: &[&str]) -> Result<()> {
-    let args = shlex::try_join(args.iter().copied()).map_err(|_| Error::usage("an argument holds a NUL byte"))?;
+/// The script is kept on the host, so its parameters hold no secret.
+pub(crate) async fn run(host: &Host, step: &StepContext, script: Command) -> Result<()> {
+    let name = &script.name();
     let id = format!("{:032x}", rand::random::<u128>());
-    let body = format!("set -- {args}\n{script}\n# end of {id}\n");
+    let body = format!("{}\n# end of {id}\n", script.text()?);
     let mut seen = 0;
     let code = loop {
-        let command = Command::script("job", SCRIPT, [&id, name, &seen.to_string()]).stdin(body.as_bytes());
+        let command = Job { id: &id, name, skip: seen }.command().stdin(body.as_bytes());
         match follow(host, step, command, &mut seen).await {
             Err(error) if error.is_unreachable() => {
                 step.output(&format!("lost the connection; {name} goes on without it ({error})"));
@@ -37,7 +38,7 @@ pub(crate) async fn run(host: &Host, step: &StepContext, name: &str, script: &st
     }
 }
 
-async fn follow(host: &Host, step: &StepContext, command: Command, seen: &mut usize) -> Result<u32> {
+async fn follow(host: &Host, step: &StepContext, command: Command, seen: &mut u64) -> Result<u32> {
     let mut process = host.spawn(command).await?;
     process.close_stdin().await?;
     while let Some(line) = process.line().await? {
@@ -51,10 +52,9 @@ async fn follow(host: &Host, step: &StepContext, command: Command, seen: &mut us
 
 /// Waits for the job that an earlier run left running.
 pub(crate) async fn wait_for(host: &Host) -> Result<()> {
-    host.ok(Command::script("job", SCRIPT, ["", "", "0"]).deadline(LONGEST_JOB)).await.map(drop)
+    host.ok(WaitForJob {}.command().deadline(LONGEST_JOB)).await.map(drop)
 }
 
 pub(crate) async fn stop(host: &Host) -> Result<()> {
-    let script = r#"systemctl stop "$1" 2>/dev/null; ! systemctl is-active --quiet "$1""#;
-    host.ok(Command::script("stop-job", script, [UNIT])).await.map(drop)
+    host.ok(StopJob {}.command()).await.map(drop)
 }

@@ -7,6 +7,12 @@ pub(crate) const ETCD_CA: &str = "/etc/kubernetes/pki/etcd/ca.crt";
 pub(crate) const ETCD_CLIENT_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver-etcd-client.crt";
 pub(crate) const ETCD_CLIENT_KEY: &str = "/etc/kubernetes/pki/apiserver-etcd-client.key";
 
+/// What reaches the API and etcd.
+pub(crate) const CREDENTIALS: [&str; 4] = [ADMIN_CONF, ETCD_CA, ETCD_CLIENT_CERTIFICATE, ETCD_CLIENT_KEY];
+
+pub(crate) const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
+pub(super) const CONTAINERD_ORIGINAL: &str = "/var/lib/keelson/backup/etc/containerd/config.toml";
+
 pub(crate) const INIT_CONFIG: &str = "/etc/keelson/init.yaml";
 pub(crate) const JOIN_CONFIG: &str = "/etc/keelson/join.yaml";
 pub(crate) const PATCHES: &str = "/etc/keelson/patches";
@@ -34,6 +40,13 @@ pub(crate) const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-api
 pub(crate) const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 pub(crate) const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
+/// Where a manifest is moved to stop its pod.
+pub(crate) const PARKED: &str = "/var/lib/keelson/parked";
+/// The control plane's files from before the change that is under way.
+pub(crate) const PREVIOUS_MANIFESTS: &str = "/var/lib/keelson/previous/manifests";
+pub(crate) const PREVIOUS_PKI: &str = "/var/lib/keelson/previous/pki";
+/// The manifest with which that change has had a later minor of etcd running.
+pub(crate) const NEWER_ETCD: &str = "/var/lib/keelson/previous/newer-etcd.yaml";
 /// The files that each rollout replaced, in a folder named after its time.
 pub(crate) const REPLACED: &str = "/var/lib/keelson/replaced";
 /// The snapshot from before the last upgrade.

@@ -7,11 +7,10 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::records;
+use super::{records, scripts};
 use crate::error::{Error, Kind, Result, Symptom};
-use crate::ssh::{Command, Host, Process};
+use crate::ssh::{Host, Process};
 
-const SCRIPT: &str = include_str!("../../remote/host/lock.sh");
 const BEAT: Duration = Duration::from_secs(3);
 /// With `BEAT`, less than `LEASE`: this side gives the lock up before the host gives it away.
 const ANSWER: Duration = Duration::from_secs(12);
@@ -98,7 +97,7 @@ impl Lock {
 }
 
 async fn acquire(host: &Host, holder: &str) -> Result<Process> {
-    let mut process = host.spawn(Command::script("lock", SCRIPT, [holder, &LEASE.as_secs().to_string()])).await?;
+    let mut process = host.spawn(scripts::Lock { holder, lease_seconds: LEASE.as_secs() }.command()).await?;
     match process.line().await? {
         Some(line) if line == "held" => Ok(process),
         Some(line) => Err(taken(host.label(), line.strip_prefix("taken ").unwrap_or(&line))),

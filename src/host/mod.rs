@@ -6,3 +6,5 @@ pub(crate) mod job;
 pub(crate) mod layout;
 pub(crate) mod lock;
 pub(crate) mod records;
+pub(crate) mod scripts;
+pub(crate) mod sections;

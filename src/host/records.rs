@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::facts::Sections;
 use super::layout::RECORDS;
+use super::scripts;
+use super::sections::Sections;
 use crate::error::{Error, Result};
 use crate::ssh::{Command, File, Host};
 
@@ -18,7 +19,7 @@ const VERSION: u64 = 1;
 /// Says which cluster a host belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Mark {
+pub(crate) struct Owner {
     pub(crate) cluster: String,
     pub(crate) ca_hash: String,
     pub(crate) node: String,
@@ -27,7 +28,7 @@ pub(crate) struct Mark {
     pub(crate) id: Option<String>,
 }
 
-impl Mark {
+impl Owner {
     /// Writes the mark, unless another cluster has taken the host since it was last seen.
     pub(crate) async fn claim(&self, host: &Host) -> Result<()> {
         let path = format!("{RECORDS}/mark.json");
@@ -152,8 +153,7 @@ impl Component {
 
     /// Records that the part's files, as they now are, came from `settings`.
     pub(crate) async fn record(self, host: &Host, settings: &Value) -> Result<()> {
-        let args = [self.name()].into_iter().chain(self.files().iter().copied());
-        let command = Command::script("record", include_str!("../../remote/host/record.sh"), args);
+        let command = scripts::Record { part: self.name(), files: self.files().to_vec() }.command();
         host.ok(command.stdin(encode(&json!({ "settings": settings })))).await.map(drop)
     }
 }
@@ -166,11 +166,37 @@ pub(crate) struct Applied {
     pub(crate) checksums: BTreeMap<String, String>,
 }
 
+impl Applied {
+    /// The record, with another checksum for one of its files.
+    pub(crate) fn amended(&self, part: Component, path: &str, checksum: &str) -> File {
+        let line = |(file, sum): (&String, &String)| format!("{}  {file}\n", if file == path { checksum } else { sum });
+        let text = encode(&json!({"settings": self.settings})) + &self.checksums.iter().map(line).collect::<String>();
+        File::new(format!("{RECORDS}/applied/{}", part.name()), 0o600, text)
+    }
+}
+
+/// Says which restore a node's data came from. A reset clears its folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub(crate) id: String,
+}
+
+impl Receipt {
+    const PATH: &str = "/var/lib/keelson/applied/restore";
+
+    pub(crate) fn file(&self) -> File {
+        File::new(Self::PATH, 0o644, encode(self))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Records {
-    pub(crate) mark: Option<Mark>,
+    pub(crate) mark: Option<Owner>,
     pub(crate) pending: BTreeMap<Pending, PendingRecord>,
     pub(crate) applied: BTreeMap<Component, Applied>,
+    pub(crate) restore: Option<Receipt>,
+    /// The texts of the records of users' steps that run once, by path.
+    pub(crate) steps: BTreeMap<String, String>,
 }
 
 impl Records {
@@ -193,6 +219,10 @@ impl Records {
                 records.applied.insert(part, applied);
             }
         }
+        records.restore = sections.get(Receipt::PATH).and_then(|text| decode(Receipt::PATH, text).ok());
+        let folder = format!("{RECORDS}/steps/");
+        records.steps =
+            sections.below(&folder).map(|(name, text)| (format!("{folder}{name}"), text.to_owned())).collect();
         Ok(records)
     }
 }
@@ -245,8 +275,8 @@ mod tests {
 
     #[test]
     fn refuses_a_newer_or_damaged_record() {
-        let newer = decode::<Mark>("mark.json", r#"{"version":2}"#).unwrap_err();
+        let newer = decode::<Owner>("mark.json", r#"{"version":2}"#).unwrap_err();
         assert_eq!(newer.message, "mark.json was written by a newer Keelson");
-        assert!(decode::<Mark>("mark.json", "{").unwrap_err().message.starts_with("mark.json is damaged"));
+        assert!(decode::<Owner>("mark.json", "{").unwrap_err().message.starts_with("mark.json is damaged"));
     }
 }

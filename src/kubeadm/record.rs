@@ -1,20 +1,15 @@
 //! The settings as the cluster keeps them: in kubeadm's ConfigMaps, and in Keelson's record of what it wrote there.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Settings, to_yaml};
 use crate::clients::api::Api;
+use crate::clients::config_maps;
 use crate::error::{Error, Result};
 use crate::host::records;
 
-const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 const RECORD: &str = "keelson";
-
-async fn entry(api: &Api, name: &str, key: &str) -> Result<Option<String>> {
-    let map = api.get(&format!("{CONFIG_MAPS}/{name}")).await?;
-    Ok(map.and_then(|map| map["data"][key].as_str().map(str::to_owned)))
-}
 
 /// The text of each of kubeadm's documents, in the order of [`Self::PLACES`].
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,7 +26,7 @@ impl ConfigMaps {
     pub(crate) async fn read(api: &Api) -> Result<Self> {
         let mut texts = Self::default();
         for (text, (_, name, key)) in texts.0.iter_mut().zip(Self::PLACES) {
-            *text = entry(api, name, key).await?;
+            *text = config_maps::read(api, name, key).await?;
         }
         Ok(texts)
     }
@@ -51,8 +46,7 @@ impl ConfigMaps {
     }
 
     pub(crate) async fn write_cluster(api: &Api, settings: &Settings) -> Result<()> {
-        let data = json!({"data": {"ClusterConfiguration": to_yaml(&[&settings.cluster])?}});
-        api.patch(&format!("{CONFIG_MAPS}/kubeadm-config"), &data).await
+        config_maps::replace(api, "kubeadm-config", "ClusterConfiguration", &to_yaml(&[&settings.cluster])?).await
     }
 }
 
@@ -71,7 +65,7 @@ pub(crate) struct Recorded {
 
 impl Recorded {
     pub(crate) async fn read(api: &Api, live: &ConfigMaps, port: u16) -> Result<Self> {
-        if let Some(text) = entry(api, RECORD, "settings").await? {
+        if let Some(text) = config_maps::read(api, RECORD, "settings").await? {
             return Self::parse(&text);
         }
         let mut documents = live.documents()?;
@@ -85,7 +79,6 @@ impl Recorded {
     }
 
     pub(crate) async fn save(&self, api: &Api) -> Result<()> {
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": RECORD}, "data": {"settings": records::encode(self)}});
-        api.apply(&format!("{CONFIG_MAPS}/{RECORD}"), &map).await.map(drop)
+        config_maps::save(api, RECORD, "settings", &records::encode(self)).await
     }
 }

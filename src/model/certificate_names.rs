@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::cluster::Cluster;
 use super::component;
 use super::node::Node;
-use crate::certificate;
-use crate::host::layout::{PKI, RECORDS};
+
 use crate::host::records::{Component, Pending};
 use crate::kubeadm::{Settings, merge};
 
@@ -56,9 +55,9 @@ impl Certificate {
 
     /// `None` if it cannot be read. While a change is under way, the copy from before it is the one that counts.
     fn names(self, node: &Node) -> Option<BTreeSet<String>> {
-        let read = |folder: &str| certificate::names(node.facts().sections.get(&format!("{folder}/{}", self.file()))?);
-        let before = node.is_pending(Pending::Update).then(|| read(&format!("{RECORDS}/previous/pki"))).flatten();
-        Some(before.or_else(|| read(PKI))?.iter().map(|name| normal(name)).collect())
+        let pki = &node.facts()?.pki;
+        let before = pki.previous.get(self.file()).filter(|_| node.is_pending(Pending::Update));
+        Some(before.or(pki.leaves.get(self.file()))?.names.iter().map(|name| normal(name)).collect())
     }
 
     /// What kubeadm puts in it unasked.

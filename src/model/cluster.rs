@@ -227,7 +227,7 @@ impl Cluster {
 
     /// The host answered, and has no other cluster's mark.
     pub(crate) fn can_record(&self, node: &Node) -> bool {
-        node.seen.is_some() && node.facts().records.mark.as_ref().is_none_or(|mark| mark.cluster == self.inventory.name)
+        node.shows(|facts| facts.records.mark.as_ref().is_none_or(|mark| mark.cluster == self.inventory.name))
     }
 
     /// The control-plane nodes that can serve as a source, the likeliest first.

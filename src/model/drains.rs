@@ -6,6 +6,7 @@ use super::cluster::Cluster;
 use super::node::{Node, NodeAction};
 use crate::clients::nodes::NodeObject;
 use crate::clients::pods::{Budget, Pod};
+use crate::host::facts::HostFacts;
 use crate::host::records::Pending;
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
@@ -26,7 +27,7 @@ impl Cluster {
     pub(crate) fn drains(&self, node: &Node) -> bool {
         let Some(object) = &node.object else { return false };
         if node.absent || node.needs_cleanup {
-            return !object.lost && (node.absent || node.facts().runs_pods());
+            return !object.lost && (node.absent || node.shows(HostFacts::runs_pods));
         }
         let takes_pods = |other: &NodeObject| {
             let listed = self.node(&other.name);

@@ -3,6 +3,7 @@
 use super::cluster::{Cluster, ClusterState};
 use super::node::Node;
 use crate::error::Error;
+use crate::host::facts::HostFacts;
 use crate::host::layout::{API_SERVER_MANIFEST, ETCD_MANIFEST};
 use crate::host::records::{Component, Pending};
 
@@ -20,8 +21,7 @@ impl Node {
     /// The part's files that are there, and whose checksums are not the recorded ones.
     pub(crate) fn changed_files(&self, part: Component) -> Vec<&'static str> {
         let recorded = |path: &str| self.applied(part).and_then(|applied| applied.checksums.get(path));
-        let differs =
-            |path: &&str| self.facts().checksum(path).zip(recorded(path)).is_some_and(|(now, sum)| now != sum);
+        let differs = |path: &&str| self.checksum(path).zip(recorded(path)).is_some_and(|(now, sum)| now != sum);
         part.files().iter().copied().filter(differs).collect()
     }
 
@@ -43,12 +43,15 @@ impl Cluster {
     pub(crate) fn broken_manifests<'a>(&self, node: &'a Node) -> Vec<&'a EditedFile> {
         let quorum = self.etcd.as_ref().is_some_and(|etcd| etcd.quorum);
         let is_broken = |file: &&EditedFile| match file.path {
-            ETCD_MANIFEST => !node.facts().has_process("etcd") && node.etcd_member.as_ref().is_none_or(|it| !it.alive),
+            ETCD_MANIFEST => {
+                node.shows(|facts| !facts.static_pods.runs("etcd"))
+                    && node.etcd_member.as_ref().is_none_or(|it| !it.alive)
+            }
             API_SERVER_MANIFEST => quorum && !node.api_ready && node.etcd_member.as_ref().is_some_and(|it| it.healthy),
             _ => false,
         };
         let has_tried = self.state == ClusterState::Down
-            && node.facts().runs("kubelet.service")
+            && node.shows(HostFacts::runs_kubelet)
             && !node.is_pending(Pending::Update);
         node.edited_files.iter().filter(|_| has_tried).filter(is_broken).collect()
     }

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::cluster::{Cluster, ClusterState};
 use super::node::{Node, NodeAction};
 use crate::error::{Error, Result};
+use crate::host::facts::HostFacts;
 use crate::host::layout::{DECRYPTION, ENCRYPTION};
 use crate::kubeadm::encryption_key::Key;
 use crate::kubeadm::{Settings, audit, merge};
@@ -78,7 +79,11 @@ impl Cluster {
     /// What the flag says in every place that an API server may start from. Empty where there is no flag.
     pub(crate) fn encryption_files(&self) -> impl Iterator<Item = &str> {
         let shared = self.api.as_ref().map(|_| self.current.api_server_flag(FLAG).unwrap_or_default());
-        self.servers().flat_map(|node| node.facts().sections.lines("encryption")).chain(shared)
+        self.servers()
+            .filter_map(Node::facts)
+            .flat_map(|facts| &facts.api_server.key_paths)
+            .map(String::as_str)
+            .chain(shared)
     }
 
     /// Picks the next stage.
@@ -103,12 +108,12 @@ impl Cluster {
         let trusted = |node: &&Node| {
             !in_use
                 || node.action == NodeAction::Init
-                || (node.facts().has_etcd_data() && node.action != NodeAction::Join)
+                || (node.shows(HostFacts::has_etcd_data) && node.action != NodeAction::Join)
         };
         let holders: Vec<(&str, &str)> = self
             .servers()
             .filter(trusted)
-            .filter_map(|node| Some((node.name.as_str(), node.facts().sections.get(ENCRYPTION)?)))
+            .filter_map(|node| Some((node.name.as_str(), node.encryption_key()?)))
             .collect();
         let Some((first, text)) = holders.first() else {
             let lost = Error::refused(format!("no control-plane node has {ENCRYPTION}, and the Secrets need its key"))

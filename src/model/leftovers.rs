@@ -33,8 +33,8 @@ impl Leftover<'_> {
 impl Node {
     /// The checksum and the path of the file with which its API server encrypts, if Keelson did not make that.
     fn operators_key(&self) -> Option<(&str, &str)> {
-        let key = self.facts().sections.lines("encryption-checksum").next()?.split_once("  ")?;
-        Some(key).filter(|(_, path)| ![ENCRYPTION, DECRYPTION].contains(path))
+        let (path, checksum) = self.facts()?.api_server.key_in_use.as_ref()?;
+        Some((checksum.as_str(), path.as_str())).filter(|(_, path)| ![ENCRYPTION, DECRYPTION].contains(path))
     }
 }
 
@@ -59,7 +59,8 @@ impl Cluster {
         let has_copy =
             |key: &(&str, &str)| self.control_plane().any(|it| it.is_active() && it.operators_key() == Some(*key));
         let key = node.operators_key().filter(|key| leaves && has_copy(key)).map(|(_, path)| path);
-        node.facts().sections.lines("leftovers").chain(key).filter(|_| node.is_usable()).filter_map(read).collect()
+        let paths = node.facts().filter(|_| node.is_usable()).into_iter().flat_map(|facts| &facts.leftovers);
+        paths.map(String::as_str).chain(key.filter(|_| node.is_usable())).filter_map(read).collect()
     }
 
     /// The operator's own key files that stay on hosts which are wiped.

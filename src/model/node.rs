@@ -1,7 +1,7 @@
 //! One host: what the inventory says of it, what was seen there, and what is to become of it.
 
 use std::net::IpAddr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::cluster::ClusterState;
 use super::component::Update;
@@ -11,7 +11,7 @@ use crate::clients::etcd::Member;
 use crate::clients::nodes::NodeObject;
 use crate::error::{Error, Result};
 use crate::host::facts::HostFacts;
-use crate::host::records::{Applied, Component, Pending};
+use crate::host::records::{Applied, Component, Owner, Pending, PendingRecord};
 use crate::inventory::{self, Driver, Inventory, State};
 use crate::shared::Shared;
 use crate::ssh::{Dialer, Host};
@@ -262,32 +262,68 @@ impl Node {
         self.action == NodeAction::Repair && self.is_unregistered(state)
     }
 
-    /// Those of a blank host, if it was not seen.
-    pub(crate) fn facts(&self) -> &HostFacts {
-        static BLANK: LazyLock<HostFacts> = LazyLock::new(HostFacts::default);
-        self.seen.as_ref().unwrap_or(&BLANK)
+    /// `None` if the host did not answer. Nothing is then known of it, and least of all that it is blank.
+    pub(crate) fn facts(&self) -> Option<&HostFacts> {
+        self.seen.as_ref()
+    }
+
+    /// For what cannot go on without the facts.
+    pub(crate) fn answer(&self) -> Result<&HostFacts> {
+        self.facts().ok_or_else(|| Error::unreachable(format!("{} did not answer", self.name)))
+    }
+
+    /// The host answered, and its facts pass the test. So the opposite of `shows(test)` is not `shows(!test)`.
+    pub(crate) fn shows(&self, test: impl FnOnce(&HostFacts) -> bool) -> bool {
+        self.facts().is_some_and(test)
+    }
+
+    pub(crate) fn pending(&self, work: Pending) -> Option<&PendingRecord> {
+        self.facts()?.records.pending.get(&work)
     }
 
     pub(crate) fn is_pending(&self, work: Pending) -> bool {
-        self.facts().records.pending.contains_key(&work)
+        self.pending(work).is_some()
     }
 
     pub(crate) fn applied(&self, part: Component) -> Option<&Applied> {
-        self.facts().records.applied.get(&part)
+        self.facts()?.records.applied.get(&part)
+    }
+
+    pub(crate) fn owner(&self) -> Option<&Owner> {
+        self.facts()?.records.mark.as_ref()
+    }
+
+    /// The hash of the cluster CA that the host holds.
+    pub(crate) fn ca_hash(&self) -> Option<&String> {
+        self.facts()?.ca_hash.as_ref()
+    }
+
+    pub(crate) fn checksum(&self, path: &str) -> Option<&str> {
+        self.facts()?.checksum(path)
+    }
+
+    /// The leaf certificate of its control plane that expires first.
+    pub(crate) fn first_expiry(&self) -> Option<(String, jiff::Timestamp)> {
+        self.facts()?.pki.first_expiry()
+    }
+
+    /// The key that encrypts Secrets, as its file has it.
+    pub(crate) fn encryption_key(&self) -> Option<&str> {
+        self.facts()?.api_server.key.as_deref()
     }
 
     /// The built-in balancer is running there, whatever the inventory says.
     pub(crate) fn shows_balancer(&self) -> bool {
-        self.facts().runs("keelson-haproxy.service")
+        self.shows(|facts| facts.runs("keelson-haproxy.service"))
     }
 
     pub(crate) fn is_marked(&self) -> bool {
-        self.facts().records.mark.is_some()
+        self.owner().is_some()
     }
 
     /// The name under which this host is still in the cluster, if that is another node's.
     pub(crate) fn former_name(&self) -> Option<&str> {
-        let mark = self.facts().records.mark.as_ref().filter(|_| self.facts().has_cluster_state())?;
+        let mark = self.owner().filter(|_| self.shows(HostFacts::has_cluster_state))?;
         (mark.node != self.name).then_some(mark.node.as_str())
     }
 
@@ -297,6 +333,11 @@ impl Node {
                 .with_fix("set its `address` in the inventory")
         };
         self.addresses.first().copied().ok_or_else(unknown)
+    }
+
+    /// Where its etcd member listens for the others.
+    pub(crate) fn peer_url(&self) -> Result<String> {
+        Ok(format!("https://{}", std::net::SocketAddr::new(self.address()?, 2380)))
     }
 
     pub(crate) fn target(&self, port: u16) -> Target {

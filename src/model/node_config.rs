@@ -25,7 +25,7 @@ fn origin(node: &Node) -> Value {
         return json!({"overrides": if node.action == NodeAction::Init { "init" } else { "join" }});
     }
     // An adopted node keeps the flags that it has.
-    let flags = kubelet_flags(node.facts().sections.get(layout::KUBELET_FLAGS).unwrap_or_default());
+    let flags = kubelet_flags(node.facts().and_then(|facts| facts.kubelet_flags.as_deref()).unwrap_or_default());
     let socket = flags.iter().find(|(name, _)| *name == "container-runtime-endpoint").map(|(_, value)| value);
     let kept = flags
         .iter()

@@ -118,7 +118,9 @@ impl Cluster {
             if node.manually_drained && self.pools.iter().any(|pool| pool.enables(name) == Some(true)) {
                 note(
                     Some(name),
-                    format!("{name} is held, and yet in rotation; `keelson lb enable {name}` lifts the hold"),
+                    format!(
+                        "{name} was drained with `lb drain`, and is in rotation again; `keelson lb enable {name}` ends the drain"
+                    ),
                 );
             }
             if node.seen.is_some() && !self.can_record(node) {

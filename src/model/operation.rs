@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::node::Node;
 use crate::backup::{Backup, Keys};
 use crate::host::lock::Quorum;
-use crate::host::records::{self, Pending};
+use crate::host::records::{Pending, Receipt};
 use crate::ssh::File;
 
 /// The journal keeps it, so that `resume` goes on with the same.
@@ -118,9 +118,6 @@ impl Reset {
     }
 }
 
-/// Says which restore a node's data came from. The facts include this folder, and a reset clears it.
-const RECEIPT: &str = "/var/lib/keelson/applied/restore";
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Restore {
     pub(crate) file: PathBuf,
@@ -128,11 +125,6 @@ pub(crate) struct Restore {
     pub(crate) checksum: String,
     /// Tells this restore from another of the same backup. It also seeds the new etcd cluster's id.
     pub(crate) id: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Receipt {
-    id: String,
 }
 
 impl Restore {
@@ -146,12 +138,10 @@ impl Restore {
     }
 
     pub(crate) fn receipt(&self) -> File {
-        File::new(RECEIPT, 0o644, records::encode(&Receipt { id: self.id.clone() }))
+        Receipt { id: self.id.clone() }.file()
     }
 
     pub(crate) fn has_receipt(&self, node: &Node) -> bool {
-        let receipt =
-            node.facts().sections.get(RECEIPT).and_then(|text| records::decode::<Receipt>(RECEIPT, text).ok());
-        receipt.is_some_and(|receipt| receipt.id == self.id)
+        node.shows(|facts| facts.records.restore.as_ref().is_some_and(|receipt| receipt.id == self.id))
     }
 }

@@ -80,7 +80,7 @@ impl Cluster {
             }
             _ => None,
         };
-        node.facts().interfaces.iter().filter_map(range).collect()
+        node.facts().iter().flat_map(|facts| &facts.interfaces).filter_map(range).collect()
     }
 
     /// The routes to the Nodes that were seen.

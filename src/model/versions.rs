@@ -5,6 +5,7 @@ use semver::Version;
 use super::cluster::Cluster;
 use super::node::Node;
 use crate::error::Error;
+use crate::host::facts::HostFacts;
 use crate::host::records::{Component, Pending};
 use crate::versions;
 
@@ -13,12 +14,12 @@ pub(crate) const SKEW: &str = "version-skew";
 impl Node {
     /// The version in a static pod's manifest.
     pub(crate) fn manifest_version(&self, pod: &str) -> Option<Version> {
-        self.facts().images_of(pod).find_map(versions::of_image)
+        self.facts()?.static_pods.version(pod).cloned()
     }
 
     /// That of an installed program, if the facts have it.
     pub(crate) fn program_version(&self, program: &str) -> Option<Version> {
-        versions::parse(self.facts().version_line(program)?.rsplit(' ').next()?)
+        versions::parse(self.facts()?.software.version_line(program)?.rsplit(' ').next()?)
     }
 
     fn recorded_version(&self, part: Component) -> Option<Version> {
@@ -59,7 +60,7 @@ pub(crate) fn skew(message: String, fix: String) -> Error {
 
 impl Cluster {
     pub(crate) fn api_servers(&self) -> impl Iterator<Item = &Node> {
-        let serves = |node: &&Node| node.is_usable() && node.facts().has_etcd_data() && !node.is_entering();
+        let serves = |node: &&Node| node.is_usable() && node.shows(HostFacts::has_etcd_data) && !node.is_entering();
         self.control_plane().filter(|node| !node.absent).filter(serves)
     }
 

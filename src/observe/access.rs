@@ -12,14 +12,12 @@ use crate::clients::etcd::{Etcd, Membership};
 use crate::clients::https::{Https, Identity};
 use crate::clients::kubeconfig::Admin;
 use crate::clients::nodes::NodeWatch;
-use crate::engine::{StepContext, wait};
+use crate::engine::StepContext;
+use crate::engine::wait::{self, Check, Miss};
 use crate::error::{Error, Result};
+use crate::host::facts::HostFacts;
 use crate::host::layout;
 use crate::model::node::Node;
-
-/// In the order that [`Credentials::new`] takes them.
-const FILES: [&str; 4] =
-    [layout::ADMIN_CONF, layout::ETCD_CA, layout::ETCD_CLIENT_CERTIFICATE, layout::ETCD_CLIENT_KEY];
 
 /// Held in memory only.
 pub(crate) struct Credentials {
@@ -29,7 +27,7 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    fn new(files: [Option<&[u8]>; 4]) -> Result<Self> {
+    fn new(files: [Option<&[u8]>; 4]) -> Check<Self> {
         let [Some(admin), Some(ca), Some(certificate), Some(key)] = files else {
             return wait::not_yet("it has no admin.conf or no etcd client certificate");
         };
@@ -37,9 +35,9 @@ impl Credentials {
         Ok(Self { api: admin.identity()?, admin, etcd: Identity::new(ca, certificate, key)? })
     }
 
-    pub(crate) async fn read(node: &Node) -> Result<Self> {
-        let files = node.ssh.read(&FILES).await?;
-        Self::new(std::array::from_fn(|index| files[index].as_deref())).map_err(|error| error.within(&node.name))
+    async fn read(node: &Node) -> Check<Self> {
+        let files = node.ssh.read(&layout::CREDENTIALS).await?;
+        Self::new(std::array::from_fn(|index| files[index].as_deref())).map_err(|miss| miss.within(&node.name))
     }
 }
 
@@ -54,9 +52,10 @@ impl Live {
     /// Tells this cluster's hosts from others', and takes the longest-lived credentials among their facts.
     pub(crate) fn find_credentials(&mut self) -> bool {
         classify::owners(self);
-        let holders = self.control_plane().filter(|node| node.is_usable() && node.facts().has_etcd_data());
+        let holders = self.control_plane().filter(|node| node.is_usable() && node.shows(HostFacts::has_etcd_data));
         let found = holders.filter_map(|node| {
-            Credentials::new(FILES.map(|path| node.facts().sections.get(path).map(str::as_bytes))).ok()
+            Credentials::new(node.facts()?.pki.credentials.each_ref().map(|text| text.as_deref().map(str::as_bytes)))
+                .ok()
         });
         if let Some(best) = found.max_by_key(|credentials| credentials.admin.expiry()) {
             let _ = self.access.credentials.set(best);
@@ -76,7 +75,7 @@ impl Live {
                     .into_iter()
                     .next()
                     .ok_or_else(|| Error::failed("no control-plane node can be reached"))?;
-                Credentials::read(source).await
+                Credentials::read(source).await.map_err(Miss::into_error)
             };
             self.access.credentials.get_or_try_init(read).await
         })
@@ -89,6 +88,11 @@ impl Live {
 
     pub(crate) async fn api_server(&self, node: &Node) -> Result<Https> {
         Ok(Https::new(&node.ssh, node.address()?, self.port(), "kubernetes", &self.credentials().await?.api))
+    }
+
+    /// Passes if the node's API server says that it is ready.
+    pub(crate) async fn serves(&self, node: &Node) -> Check<()> {
+        api::ready(&self.api_server(node).await?).await
     }
 
     pub(crate) fn api(&self) -> BoxFuture<'_, Result<&Arc<Api>>> {
@@ -115,7 +119,7 @@ impl Live {
         Box::pin(async move {
             let server = OnceCell::new();
             let open = || async {
-                Ok(Https::new(
+                Check::Ok(Https::new(
                     &node.ssh,
                     node.address()?,
                     self.port(),

@@ -90,7 +90,8 @@ mod tests {
         let mut inventory = fake::inventory(1, 0);
         inventory.network.nodes = network.parse().into_iter().collect();
         let interfaces = interfaces.iter().map(|(name, net)| (name.to_string(), net.parse().unwrap())).collect();
-        let facts = HostFacts { interfaces, ..HostFacts::default() };
+        let mut facts = HostFacts::blank();
+        facts.interfaces = interfaces;
         pick(&inventory, host, given.map(|it| it.parse().unwrap()), &facts).map(|found| found[0].to_string())
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use crate::error::Error;
+use crate::host::facts::HostFacts;
 use crate::host::records::Pending;
 use crate::model::cluster::{Cluster, ClusterState};
 use crate::model::node::{Node, NodeState, Role};
@@ -16,22 +17,22 @@ pub(crate) fn owners(cluster: &mut Cluster) {
     for node in cluster.nodes.iter_mut().filter(|node| node.absent) {
         // The host may have gone on to another node, another cluster or another use, and is then not this node's to wipe.
         let reused = node.addresses.first().is_some_and(|address| in_use.contains(address));
-        let own = match &node.facts().records.mark {
+        let own = match node.owner() {
             Some(mark) => {
-                mark.cluster == name && mark.node == node.name && (!reused || node.facts().has_cluster_state())
+                mark.cluster == name && mark.node == node.name && (!reused || node.shows(HostFacts::has_cluster_state))
             }
-            None => !reused && node.facts().has_cluster_state(),
+            None => !reused && node.shows(HostFacts::has_cluster_state),
         };
         if !own {
             node.observed_mut().seen = None;
         }
     }
     let committed = cluster_ca(&cluster.nodes, &name);
-    let any_data = cluster.control_plane().any(|node| node.facts().has_etcd_data());
+    let any_data = cluster.control_plane().any(|node| node.shows(HostFacts::has_etcd_data));
     let absent: Vec<String> = cluster.nodes.iter().filter(|node| node.absent).map(|node| node.name.clone()).collect();
     for node in &mut cluster.nodes {
         node.observed_mut().state =
-            match node.seen.as_ref().map(|_| foreign(node, &name, committed.as_deref(), any_data, &absent)) {
+            match node.facts().map(|facts| foreign(node, facts, &name, committed.as_deref(), any_data, &absent)) {
                 None => NodeState::Unreachable,
                 Some(Some(error)) => NodeState::Foreign(error),
                 Some(None) => NodeState::Blank,
@@ -40,13 +41,11 @@ pub(crate) fn owners(cluster: &mut Cluster) {
     // Before init has begun, the CA is the one that an earlier attempt or the operator left.
     let holder = cluster
         .control_plane()
-        .filter(|node| node.is_usable() && node.facts().ca_hash.is_some())
+        .filter(|node| node.is_usable() && node.ca_hash().is_some())
         .min_by_key(|node| !node.is_marked());
-    cluster.observed_mut().ca_hash = committed.or_else(|| holder.and_then(|node| node.facts().ca_hash.clone()));
+    cluster.observed_mut().ca_hash = committed.or_else(|| holder.and_then(Node::ca_hash).cloned());
     let marks = cluster.nodes.iter().filter(|node| node.is_usable() && node.role != Role::Balancer);
-    let mark = marks
-        .filter_map(|node| node.facts().records.mark.as_ref())
-        .find(|it| Some(&it.ca_hash) == cluster.ca_hash.as_ref());
+    let mark = marks.filter_map(|node| node.owner()).find(|it| Some(&it.ca_hash) == cluster.ca_hash.as_ref());
     cluster.observed_mut().cluster_id =
         mark.map_or_else(|| Some(format!("{:016x}", rand::random::<u64>())), |mark| mark.id.clone());
 }
@@ -54,9 +53,9 @@ pub(crate) fn owners(cluster: &mut Cluster) {
 /// The CA of the hosts that are already part of a cluster. Marked hosts count most, then the control plane.
 fn cluster_ca(nodes: &[Node], name: &str) -> Option<String> {
     let mut votes: BTreeMap<&str, [usize; 4]> = BTreeMap::new();
-    for node in nodes.iter().filter(|node| node.facts().has_cluster_state()) {
-        let mark = node.facts().records.mark.as_ref();
-        let Some(hash) = mark.map(|mark| &mark.ca_hash).or(node.facts().ca_hash.as_ref()) else { continue };
+    for node in nodes.iter().filter(|node| node.shows(HostFacts::has_cluster_state)) {
+        let mark = node.owner();
+        let Some(hash) = mark.map(|mark| &mark.ca_hash).or(node.ca_hash()) else { continue };
         if mark.is_none_or(|mark| mark.cluster == name) {
             votes.entry(hash).or_default()[2 * usize::from(mark.is_none()) + usize::from(!node.is_control_plane())] +=
                 1;
@@ -65,8 +64,15 @@ fn cluster_ca(nodes: &[Node], name: &str) -> Option<String> {
     votes.into_iter().max_by_key(|(_, count)| *count).map(|(hash, _)| hash.to_owned())
 }
 
-fn foreign(node: &Node, cluster: &str, ca_hash: Option<&str>, any_data: bool, absent: &[String]) -> Option<Error> {
-    let (facts, name) = (node.facts(), &node.name);
+fn foreign(
+    node: &Node,
+    facts: &HostFacts,
+    cluster: &str,
+    ca_hash: Option<&str>,
+    any_data: bool,
+    absent: &[String],
+) -> Option<Error> {
+    let name = &node.name;
     let mark = facts.records.mark.as_ref();
     let refusal = |message: String, fix: &str| {
         Some(
@@ -84,7 +90,7 @@ fn foreign(node: &Node, cluster: &str, ca_hash: Option<&str>, any_data: bool, ab
     if node.role == Role::Balancer {
         return None;
     }
-    if mark.is_none() && facts.has_kubespray_files() {
+    if mark.is_none() && facts.traces.kubespray {
         let fix = "run Kubespray's reset.yml against it, then check that /etc/kubernetes, /etc/etcd.env and /var/lib/etcd are gone";
         return refusal(format!("{name} holds what a Kubespray run left"), fix);
     }
@@ -134,7 +140,7 @@ pub(crate) fn states(cluster: &mut Cluster) {
 }
 
 fn state(node: &Node, cluster: ClusterState) -> NodeState {
-    let facts = node.facts();
+    let Some(facts) = node.facts() else { return NodeState::Unreachable };
     if node.role == Role::Balancer {
         return if node.is_marked() { NodeState::Member } else { NodeState::Blank };
     }

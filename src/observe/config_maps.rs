@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Live, dry_run};
 use crate::error::Error;
+use crate::host::facts::HostFacts;
 use crate::kubeadm::{ConfigMaps, Edit, Settings};
 
 /// What others have changed. `made` is what kubeadm makes of `written`, with its own defaults filled in.
@@ -26,7 +27,7 @@ impl Live {
             let (live, written) = (api.config_maps.documents()?, &api.recorded.settings);
             let mut error = Error::refused("the cluster's ConfigMaps cannot be compared with what Keelson wrote")
                 .with_fix("see that kubeadm runs on a control-plane host");
-            for node in self.sources().into_iter().filter(|node| node.facts().has_etcd_data()) {
+            for node in self.sources().into_iter().filter(|node| node.shows(HostFacts::has_etcd_data)) {
                 match dry_run::config_maps(self, node, written).await.and_then(|made| made.documents()) {
                     Ok(made) => return Ok(edits(written, &made, &live)),
                     Err(why) => error = error.with_seen(why.report()),

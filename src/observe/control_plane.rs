@@ -6,12 +6,14 @@ use futures::future::join_all;
 
 use super::Live;
 use crate::clients::api::{self, Api};
-use crate::clients::dns::CORE_DNS;
+use crate::clients::dns::CoreDns;
 use crate::clients::etcd::Membership;
 use crate::clients::nodes::list_nodes;
 use crate::clients::token;
-use crate::engine::{StepContext, wait};
+use crate::engine::StepContext;
+use crate::engine::wait::{self, Miss};
 use crate::error::{Error, Result};
+use crate::host::facts::HostFacts;
 use crate::kubeadm::{ConfigMaps, Recorded};
 use crate::model::api_facts::ApiFacts;
 use crate::model::cluster::ClusterState;
@@ -24,10 +26,8 @@ impl Live {
     /// Once the cluster has been seen down, its nodes come back one by one, so all of them are waited for.
     pub(super) async fn wait_out_outage(&mut self, step: &StepContext) -> Result<()> {
         let may_start = |node: &Node| {
-            let facts = node.facts();
             node.is_usable()
-                && facts.has_etcd_data()
-                && (facts.runs("kubelet.service") || facts.has_process("kube-apiserver"))
+                && node.shows(|it| it.has_etcd_data() && (it.runs_kubelet() || it.static_pods.runs("kube-apiserver")))
         };
         let (start, mut was_down) = (tokio::time::Instant::now(), false);
         while self.operation.may_disrupt() && self.has_credentials() && start.elapsed() < OUTAGE {
@@ -52,14 +52,14 @@ impl Live {
             return Ok(());
         }
         let holders: Vec<usize> = (0..self.control_plane().count())
-            .filter(|index| self.nodes[*index].is_usable() && self.nodes[*index].facts().has_etcd_data())
+            .filter(|index| self.nodes[*index].is_usable() && self.nodes[*index].shows(HostFacts::has_etcd_data))
             .collect();
         let this = &*self;
         let looks = join_all(holders.iter().map(|index| async move {
             let node = &this.nodes[*index];
             let ready = async {
                 let server = this.api_server(node).await?;
-                api::ready(&server).await?;
+                api::ready(&server).await.map_err(Miss::into_error)?;
                 api::version(&server).await
             };
             let members = async { this.etcd_on(node).await?.list(false).await };
@@ -110,7 +110,6 @@ async fn api_facts(api: &Api, port: u16) -> Result<ApiFacts> {
     let (nodes, _) = list_nodes(api).await?;
     let config_maps = ConfigMaps::read(api).await?;
     let recorded = Recorded::read(api, &config_maps, port).await?;
-    let dns = api.get(CORE_DNS).await?;
-    let dns_down = dns.is_some_and(|dns| dns["spec"]["replicas"] != 0 && dns["status"]["availableReplicas"].is_null());
+    let dns_down = CoreDns::read(api).await?.is_some_and(|dns| dns.wanted && !dns.available);
     Ok(ApiFacts { nodes, recorded, config_maps, dns_down, tokens: token::leftovers(api).await?, ..ApiFacts::default() })
 }

@@ -3,23 +3,22 @@
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::host::facts::Sections;
 use crate::host::layout;
 use crate::host::records::Component;
+use crate::host::scripts::DryRun;
+use crate::host::sections::Sections;
 use crate::kubeadm::{ConfigMaps, Settings};
 use crate::model::cluster::Cluster;
 use crate::model::node::Node;
 use crate::model::node_config::phase_files;
-use crate::ssh::Command;
-
-const SCRIPT: &str = include_str!("../../remote/host/dry-run.sh");
 
 async fn ask(cluster: &Cluster, node: &Node, settings: &Settings, what: &str) -> Result<Sections> {
     let mut files = phase_files(cluster, node, settings)?;
     let config = files.pop().map(|file| file.content).unwrap_or_default();
-    let patches = files.into_iter().flat_map(|file| [file.path, String::from_utf8_lossy(&file.content).into_owned()]);
-    let args = [what.to_owned(), layout::PATCHES.to_owned()].into_iter().chain(patches);
-    Ok(Sections::parse(&node.ssh.ok(Command::script("kubeadm's dry run", SCRIPT, args).stdin(config)).await?))
+    let patch_paths = files.iter().map(|file| file.path.as_str()).collect();
+    let patch_texts = files.iter().map(|file| String::from_utf8_lossy(&file.content).into_owned()).collect();
+    let script = DryRun { what, patches: layout::PATCHES, patch_paths, patch_texts };
+    Ok(Sections::parse(&node.ssh.ok(script.command().stdin(config)).await?))
 }
 
 /// The sections `found PATH` and `made PATH`, for each of the part's files that kubeadm writes from a document.

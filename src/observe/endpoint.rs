@@ -1,13 +1,12 @@
 //! The endpoint as a host sees it, through the balancer.
 
-use http::Method;
 use serde_json::json;
 
 use super::Live;
-use crate::clients::https::{Https, JSON};
+use crate::clients::https::{self, Https};
 use crate::clients::tls::{self, GLANCE};
-use crate::engine::wait;
-use crate::error::{Error, Result};
+use crate::engine::wait::{self, Check};
+use crate::error::Error;
 use crate::inventory::Hairpin;
 use crate::model::cluster::Cluster;
 use crate::model::node::{Node, Role};
@@ -16,8 +15,10 @@ use crate::model::node::{Node, Role};
 pub(crate) fn outsider(cluster: &Cluster) -> Option<&Node> {
     let endpoint = &cluster.inventory.endpoint.host;
     let members_will_do = cluster.hairpin() == Hairpin::None && !cluster.redirects_to_self();
-    let usable =
-        cluster.nodes.iter().filter(|node| node.is_usable() && !node.absent && !node.facts().swallows(endpoint));
+    let usable = cluster
+        .nodes
+        .iter()
+        .filter(|node| node.is_usable() && !node.absent && node.shows(|facts| !facts.swallows(endpoint)));
     usable.filter(|node| members_will_do || !node.is_control_plane()).min_by_key(|node| node.role != Role::Worker)
 }
 
@@ -34,13 +35,12 @@ pub(crate) async fn shows_a_cluster(cluster: &Cluster) -> Option<Error> {
 }
 
 /// Passes if a request through the endpoint reaches the API with the admin's identity.
-pub(crate) async fn authenticates(cluster: &Live, from: &Node) -> Result<()> {
+pub(crate) async fn authenticates(cluster: &Live, from: &Node) -> Check<()> {
     let endpoint = &cluster.inventory.endpoint;
     let server =
         Https::new(&from.ssh, &endpoint.host, endpoint.port, &endpoint.host, &cluster.credentials().await?.api);
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-    let asking =
-        server.request(Method::POST, "/apis/authentication.k8s.io/v1/selfsubjectreviews", Some((JSON, &review)));
+    let asking = server.request(https::post("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review)?);
     let answer = tokio::time::timeout(GLANCE, asking)
         .await
         .or_else(|_| wait::not_yet(format!("from {}: no answer at {endpoint}", from.name)))??;
@@ -50,7 +50,8 @@ pub(crate) async fn authenticates(cluster: &Live, from: &Node) -> Result<()> {
         _ if anonymous => Err(Error::failed(format!("requests through {endpoint} lose their client certificate"))
             .with_cause("lb-tls-termination", "the balancer ends TLS")
             .with_seen(format!("from {}: {}", from.name, answer.message()))
-            .with_fix("have the balancer pass TCP through")),
+            .with_fix("have the balancer pass TCP through")
+            .into()),
         _ => wait::not_yet(format!("from {}: {}", from.name, answer.message())),
     }
 }

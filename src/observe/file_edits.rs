@@ -7,9 +7,10 @@ use serde_json::{Map, Value, json};
 use super::hand_edits::HISTORY;
 use super::{Live, dry_run};
 use crate::error::{Error, Result};
-use crate::host::facts::Sections;
+use crate::host::facts::HostFacts;
 use crate::host::layout::{API_SERVER_MANIFEST, DECRYPTION, ENCRYPTION, ETCD_MANIFEST, KUBELET_CONFIG, KUBELET_FLAGS};
 use crate::host::records::{Component, Pending};
+use crate::host::sections::Sections;
 use crate::kubeadm::{self, DERIVED_FLAGS, Edit, Settings, diff, edited};
 use crate::model::cluster::{Cluster, ClusterState};
 use crate::model::component;
@@ -150,7 +151,7 @@ fn kubelet_flags(cluster: &Cluster, node: &Node) -> Option<EditedFile> {
     let [written, wanted] =
         [component::applied(cluster, node, Component::Kubelet), component::desired(cluster, node, Component::Kubelet)]
             .map(|part| own(part["kubeletExtraArgs"].as_array().cloned().unwrap_or_default(), &part["criSocket"]));
-    let found = kubeadm::kubelet_flags(node.facts().sections.get(KUBELET_FLAGS)?);
+    let found = kubeadm::kubelet_flags(node.facts()?.kubelet_flags.as_ref()?);
     let socket = found.iter().find(|(name, _)| *name == "container-runtime-endpoint");
     let socket = socket.map_or_else(|| written["criSocket"].clone(), |(_, value)| json!(value));
     let found = own(found.into_iter().map(|(name, value)| json!({"name": name, "value": value})).collect(), &socket);
@@ -162,11 +163,11 @@ fn kubelet_flags(cluster: &Cluster, node: &Node) -> Option<EditedFile> {
 /// roll out, all of them, because its checksums were taken of files that others made.
 fn suspects(cluster: &Cluster, node: &Node, part: Component) -> Vec<&'static str> {
     let is_there = match part {
-        Component::ControlPlane => node.is_control_plane() && node.facts().has_etcd_data(),
+        Component::ControlPlane => node.is_control_plane() && node.shows(HostFacts::has_etcd_data),
         Component::Kubelet => node.role != Role::Balancer && cluster.state == ClusterState::Running,
     };
     let settled = !node.is_pending(Pending::Join) && !node.is_pending(Pending::Init);
-    if !(is_there && settled && node.is_usable() && !node.absent && node.facts().has_kubelet_credentials()) {
+    if !(is_there && settled && node.is_usable() && !node.absent && node.shows(HostFacts::has_kubelet_credentials)) {
         return Vec::new();
     }
     if part == Component::ControlPlane && node.is_pending(Pending::Update) {
@@ -177,7 +178,7 @@ fn suspects(cluster: &Cluster, node: &Node, part: Component) -> Vec<&'static str
     let all = adopted
         && cluster.state == ClusterState::Running
         && (!changed.is_empty() || component::is_outdated(cluster, node, part));
-    let files = part.files().iter().copied().filter(|path| node.facts().checksum(path).is_some());
+    let files = part.files().iter().copied().filter(|path| node.checksum(path).is_some());
     files.filter(|path| all || changed.contains(path)).collect()
 }
 
@@ -219,7 +220,8 @@ async fn look(cluster: &Cluster, node: &Node, part: Component) -> Result<Vec<Edi
 
 /// A change that was cut short may have made the manifest anew, so its differences need not be anyone's edit.
 fn is_rewritten(node: &Node, path: &str) -> bool {
-    let (now, before) = (node.facts().manifest_checksum(path), node.facts().previous_checksum(path));
+    let Some(facts) = node.facts() else { return false };
+    let (now, before) = (facts.manifest_checksum(path), facts.previous_checksum(path));
     let recorded = node.applied(Component::ControlPlane).and_then(|applied| applied.checksums.get(path));
     node.is_pending(Pending::Update) && ((before.is_some() && before != now) || now == recorded.map(String::as_str))
 }

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::{Live, dry_run, file_edits};
 use crate::error::{Error, OrFail, Result};
-use crate::host::facts::Sections;
 use crate::host::layout::MANIFESTS;
 use crate::host::records::Component;
+use crate::host::sections::Sections;
 use crate::kubeadm::{Settings, diff, merge};
 use crate::model::cluster::Cluster;
 use crate::model::node::{Node, NodeState};

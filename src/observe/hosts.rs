@@ -64,8 +64,8 @@ impl Live {
     /// Waits for the commands that an earlier run left running, and looks at their hosts again.
     pub(crate) async fn wait_for_jobs(&mut self, step: &StepContext) -> Result<()> {
         let busy = |node: &Node| {
-            node.facts().runs(job::UNIT)
-                && node.facts().records.mark.as_ref().is_some_and(|it| it.cluster == self.inventory.name)
+            node.shows(|facts| facts.runs(job::UNIT))
+                && node.owner().is_some_and(|it| it.cluster == self.inventory.name)
         };
         let names: Vec<String> = self.nodes.iter().filter(|node| busy(node)).map(|node| node.name.clone()).collect();
         if names.is_empty() {

@@ -75,7 +75,7 @@ impl Live {
         cluster.observed_mut().offline = true;
         let ipv4 = workspace.inventory.network.services.first().is_none_or(|range| range.addr().is_ipv4());
         for (index, node) in (0..).zip(cluster.nodes.iter_mut().map(Node::observed_mut).filter(|node| !node.absent)) {
-            node.seen = Some(HostFacts::default());
+            node.seen = Some(HostFacts::blank());
             node.state = NodeState::Blank;
             if node.addresses.is_empty() {
                 node.addresses.push(stand_in_address(index, ipv4));
@@ -122,7 +122,7 @@ impl Live {
     pub(crate) async fn observe_cluster(&mut self, step: &StepContext) -> Result<()> {
         self.find_credentials();
         let holds_data =
-            |node: &Node| node.is_usable() && node.facts().has_etcd_data() && !node.is_pending(Pending::Init);
+            |node: &Node| node.is_usable() && node.shows(HostFacts::has_etcd_data) && !node.is_pending(Pending::Init);
         if self.control_plane().any(holds_data) {
             step.waiting("etcd and the API");
             self.observe_control_plane().await?;

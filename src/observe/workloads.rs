@@ -24,9 +24,9 @@ impl Live {
         for node in if names.len() > LISTED_SINGLY { vec![None] } else { names.into_iter().map(Some).collect() } {
             found.extend(pods::list(api, node).await?);
         }
-        let (budgets, _) = api.list("/apis/policy/v1/poddisruptionbudgets", "", Budget::parse).await?;
+        let (budgets, _) = api.all().list(Default::default(), Budget::parse).await?;
         if let Some(facts) = &mut self.observed_mut().api {
-            facts.workloads = Workloads::new(found, budgets.into_iter().flatten().collect());
+            facts.workloads = Workloads::new(found, budgets);
         }
         Ok(())
     }

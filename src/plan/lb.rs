@@ -110,11 +110,11 @@ fn drain(cluster: &Cluster, plan: &mut Tasks, index: usize) -> Result<()> {
     let node = &cluster.nodes[index];
     let mut needs = Vec::new();
     if !node.manually_drained || (cluster.can_record(node) && !node.is_pending(Pending::ManualDrain)) {
-        let change = Change::new(format!("hold it out of rotation until `keelson lb enable {}`", node.name));
+        let change = Change::new(format!("keep it out of rotation until `keelson lb enable {}`", node.name));
         needs.push(plan.push(
             "lb/hold",
             index,
-            Effect::Hold,
+            Effect::RecordDrain,
             change.with_details(where_recorded(cluster, node)),
             vec![],
         ));
@@ -126,13 +126,13 @@ fn enable(cluster: &Cluster, plan: &mut Tasks, index: usize) -> Result<()> {
     let node = &cluster.nodes[index];
     let pools = managed(cluster, |pool| pool.enables(&node.name) != Some(true));
     let mut needs = Vec::new();
-    // A host that cannot be asked may have a hold that another machine placed.
+    // A host that cannot be asked may have been drained from another machine.
     if node.manually_drained
         || (cluster.can_record(node) && node.is_pending(Pending::ManualDrain))
         || (node.seen.is_none() && !pools.is_empty())
     {
-        let change = Change::new("lift any hold on it").with_details(where_recorded(cluster, node));
-        needs.push(plan.push("lb/release", index, Effect::Release, change, vec![]));
+        let change = Change::new("clear any record that it was drained").with_details(where_recorded(cluster, node));
+        needs.push(plan.push("lb/release", index, Effect::ClearDrain, change, vec![]));
     }
     put_in(cluster, plan, index, pools, needs)
 }
@@ -148,7 +148,7 @@ fn sync(cluster: &Cluster, plan: &mut Tasks) {
         plan.withheld.extend(refusal);
     }
     let adds: Vec<usize> = (0..plan.tasks.len()).collect();
-    // A reload undoes a drain. Only the host's record shows that no other machine has lifted the hold.
+    // A reload undoes a drain. Only the host's record shows that no other machine has ended the drain.
     for (index, _) in cluster
         .present_control_plane()
         .filter(|(_, node)| node.manually_drained && node.is_pending(Pending::ManualDrain))

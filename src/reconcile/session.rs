@@ -116,13 +116,15 @@ impl Session<'_> {
             match self.backend.lock(&mut cluster).await {
                 // It may be this run's own lease, from before the connection broke.
                 Err(error) if again && error.kind == Kind::Locked && Lock::is_own(&error) => {
-                    Err(error.with_kind(Kind::Unreachable))
+                    wait::not_yet(error.report())
                 }
                 lock => Ok((cluster, lock?)),
             }
         };
-        let locked = wait::retry(if again { RECONNECT } else { Duration::ZERO }, attempt).await;
-        locked.map_err(|error| if error.is_unreachable() { error.with_kind(Kind::Refused) } else { error })
+        let locked = wait::poll(if again { RECONNECT } else { Duration::ZERO }, attempt).await;
+        locked.map_err(
+            |miss| if miss.may_pass() { miss.into_error().with_kind(Kind::Refused) } else { miss.into_error() },
+        )
     }
 
     /// Everything before the first effect, so it can be dropped at any point.
@@ -229,7 +231,8 @@ impl Session<'_> {
             return Err(error);
         }
         let complete = report.failed.is_empty() && report.not_run.is_empty();
-        let passing = lock.lost.is_cancelled() || report.failed.iter().all(|(_, error)| error.is_unreachable());
+        let passing = lock.lost.is_cancelled()
+            || report.failed.iter().all(|(_, error)| error.is_unreachable() || error.shows(Symptom::Outdated));
         let failed = report.failed.into_iter().filter(|(_, error)| !error.shows(Symptom::Interrupted));
         let mut errors = failed.map(|(index, error)| {
             let id = &plan.graph.steps()[index].id;

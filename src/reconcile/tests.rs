@@ -208,7 +208,7 @@ async fn only_a_fault_that_may_pass_is_tried_again_and_not_for_ever() {
         (|_| Some(Error::failed("no")), 1),
         (|_| Some(Error::unreachable("no")), 5),
         // Each of the five nodes may have its turn first.
-        (|_| Some(Error::unreachable("no").with_symptom(Symptom::Outdated)), 10),
+        (|_| Some(Error::refused("no").with_symptom(Symptom::Outdated)), 10),
     ];
     for (fault, passes) in faults {
         let cluster = Scripted::new(vec![leaving(&["w1"])], fault, 1);

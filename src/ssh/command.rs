@@ -21,20 +21,66 @@ pub(super) const MARKER: &[u8] = b"keelson-output-begins\n";
 pub(crate) struct Command {
     /// The name and text of a script.
     script: Option<(String, String)>,
-    args: Vec<String>,
-    pub(super) stdin: Option<Vec<u8>>,
+    pub(crate) args: Vec<String>,
+    variables: Vec<(&'static str, Variable)>,
+    pub(crate) stdin: Option<Vec<u8>>,
     pub(super) deadline: Duration,
+}
+
+/// The value of a shell variable.
+#[derive(Clone)]
+pub(crate) enum Variable {
+    Text(String),
+    Array(Vec<String>),
+}
+
+impl From<&str> for Variable {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+/// Empty for `None`.
+impl From<Option<&str>> for Variable {
+    fn from(text: Option<&str>) -> Self {
+        text.unwrap_or_default().into()
+    }
+}
+
+/// Empty for false.
+impl From<bool> for Variable {
+    fn from(set: bool) -> Self {
+        set.then_some("yes").into()
+    }
+}
+
+impl From<u64> for Variable {
+    fn from(number: u64) -> Self {
+        Self::Text(number.to_string())
+    }
+}
+
+impl<T: ToString> From<Vec<T>> for Variable {
+    fn from(items: Vec<T>) -> Self {
+        Self::Array(items.iter().map(T::to_string).collect())
+    }
 }
 
 impl Command {
     pub(crate) fn new<S: AsRef<str>>(argv: impl IntoIterator<Item = S>) -> Self {
         let args = argv.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
-        Self { script: None, args, stdin: None, deadline: DEADLINE }
+        Self { script: None, args, variables: Vec::new(), stdin: None, deadline: DEADLINE }
     }
 
     /// A bash script, with `args` as "$@". `name` stands for it in logs and errors. Its standard input stays its own.
     pub(crate) fn script<S: AsRef<str>>(name: &str, text: &str, args: impl IntoIterator<Item = S>) -> Self {
         Self { script: Some((name.to_owned(), text.to_owned())), ..Self::new(args) }
+    }
+
+    /// Sets a variable for the script. It is not exported.
+    pub(crate) fn with(mut self, name: &'static str, value: impl Into<Variable>) -> Self {
+        self.variables.push((name, value.into()));
+        self
     }
 
     /// Never logged: this is how secrets travel. After `spawn`, more can be sent.
@@ -48,7 +94,7 @@ impl Command {
     }
 
     /// Short enough for an error's first line.
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         if let Some((name, _)) = &self.script {
             return name.clone();
         }
@@ -56,27 +102,44 @@ impl Command {
         self.args.first().into_iter().chain(words).map(String::as_str).collect::<Vec<_>>().join(" ")
     }
 
-    /// What receive.sh reads.
-    pub(super) fn preamble(&self) -> Result<Vec<u8>> {
+    fn assignments(&self, quote: fn(&str) -> String) -> impl Iterator<Item = String> {
+        self.variables.iter().map(move |(name, value)| match value {
+            Variable::Text(text) => format!("{name}={}", quote(text)),
+            Variable::Array(items) => {
+                format!("{name}=({})", Vec::from_iter(items.iter().map(|it| quote(it))).join(" "))
+            }
+        })
+    }
+
+    /// A script that does it all. What comes before the script's own text is on its first line, so that bash's
+    /// messages have the right line numbers.
+    pub(crate) fn text(&self) -> Result<String> {
         if self.script.is_none() && self.args.is_empty() {
             return Err(Error::usage("a command is empty"));
         }
         let args: Vec<_> = self.args.iter().map(|arg| quote(arg)).collect();
+        let variables = self.assignments(quote).fold(String::new(), |all, one| all + &one + "; ");
         let text = self.script.as_ref().map_or("\"$@\"", |(_, text)| text);
-        // All on the script's first line, so that bash's messages have the right line numbers.
-        let environment = one_line(include_str!("../../remote/ssh/environment.sh"));
-        let script = format!("{environment}; set -- {}; {text}", args.join(" "));
+        let script = format!("{variables}set -- {}; {text}", args.join(" "));
         if script.contains('\0') {
             return Err(Error::usage(format!("`{}` has a NUL character in it", self.name().escape_debug())));
         }
+        Ok(script)
+    }
+
+    /// What receive.sh reads.
+    pub(super) fn preamble(&self) -> Result<Vec<u8>> {
+        let script = format!("{}; {}", one_line(include_str!("../../remote/ssh/environment.sh")), self.text()?);
         Ok(format!("{}\n{script}", script.len()).into_bytes())
     }
 }
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let args = self.args.iter().map(|arg| shlex::try_quote(arg).unwrap_or_default());
-        let words: Vec<_> = self.script.iter().map(|(name, _)| name.into()).chain(args).collect();
+        let plain = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+        let args = self.args.iter().map(|arg| plain(arg));
+        let words: Vec<_> =
+            self.script.iter().map(|(name, _)| name.clone()).chain(self.assignments(plain)).chain(args).collect();
         f.write_str(&crate::secret::redact(&words.join(" ")))
     }
 }

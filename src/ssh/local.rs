@@ -10,6 +10,8 @@ use rustix::process::getuid;
 pub(super) struct Local {
     pub(super) user: String,
     pub(super) home: PathBuf,
+    /// `home` is not the folder in which OpenSSH would look.
+    pub(super) home_is_moved: bool,
     /// The folder of the system's ssh_config and ssh_known_hosts.
     pub(super) system: PathBuf,
     pub(super) agent: Option<PathBuf>,
@@ -23,9 +25,11 @@ pub(super) struct Local {
 impl Local {
     pub(super) fn detect() -> Self {
         let on_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let ((user, own_home), home) = (account(), std::env::home_dir().unwrap_or_else(|| "/".into()));
         Self {
-            user: user_name(),
-            home: std::env::home_dir().unwrap_or_else(|| "/".into()),
+            user,
+            home_is_moved: own_home.is_some_and(|own| own != home),
+            home,
             system: "/etc/ssh".into(),
             agent: std::env::var_os("SSH_AUTH_SOCK").filter(|path| !path.is_empty()).map(PathBuf::from),
             ssh: "ssh".into(),
@@ -63,10 +67,12 @@ impl Terminal for Console {
     }
 }
 
-fn user_name() -> String {
+/// The user's name and home folder.
+fn account() -> (String, Option<PathBuf>) {
     let uid = getuid().as_raw().to_string();
     let passwd = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
     let entry = passwd.lines().find(|line| line.split(':').nth(2) == Some(&uid));
     let listed = entry.and_then(|line| line.split(':').next()).map(str::to_owned);
-    listed.or_else(|| std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok()).unwrap_or(uid)
+    let name = listed.or_else(|| std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok()).unwrap_or(uid);
+    (name, entry.and_then(|line| line.split(':').nth(5)).map(PathBuf::from))
 }

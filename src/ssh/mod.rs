@@ -15,6 +15,8 @@ mod peer;
 mod pipe;
 mod process;
 mod proxy;
+#[cfg(test)]
+pub(crate) mod simulated;
 mod target;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -69,7 +71,12 @@ impl Dialer {
         let mut peers = lock(&self.peers);
         let peer = peers.entry((host.to_owned(), settings.clone()));
         let peer = peer.or_insert_with(|| Peer::new(&self.shared, host, settings));
-        Host { label: label.into(), peer: Shared::new(peer.clone()) }
+        Host {
+            label: label.into(),
+            peer: Shared::new(peer.clone()),
+            #[cfg(test)]
+            simulated: None,
+        }
     }
 }
 
@@ -80,6 +87,9 @@ impl Dialer {
 pub(crate) struct Host {
     label: Arc<str>,
     peer: Shared<Arc<Peer>>,
+    /// It answers in the place of the network.
+    #[cfg(test)]
+    pub(crate) simulated: Option<Arc<dyn simulated::Simulated>>,
 }
 
 impl Host {
@@ -88,6 +98,10 @@ impl Host {
     }
 
     pub(crate) fn connect(&self) -> BoxFuture<'_, Result<()>> {
+        #[cfg(test)]
+        if let Some(host) = &self.simulated {
+            return host.connect();
+        }
         Box::pin(async move { self.link().await.map(drop) })
     }
 

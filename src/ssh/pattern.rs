@@ -18,7 +18,7 @@ pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
 }
 
 /// Whether a pattern matches `name`, and no negated one does.
-pub(super) fn matches(patterns: &[String], name: &str) -> bool {
+fn matches(patterns: &[String], name: &str) -> bool {
     let excluded = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(|not| wildcard(not, name));
     !excluded && patterns.iter().any(|pattern| wildcard(pattern, name))
 }

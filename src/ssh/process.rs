@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use async_trait::async_trait;
 use bytes::BytesMut;
 use futures::future::BoxFuture;
 use memchr::memmem;
@@ -25,6 +26,10 @@ impl Host {
     /// Any exit code is `Ok`.
     pub(crate) fn run(&self, command: Command) -> BoxFuture<'_, Result<Output>> {
         Box::pin(async move {
+            #[cfg(test)]
+            if let Some(host) = &self.simulated {
+                return host.start(command, true).await?.finish().await;
+            }
             let deadline = command.deadline;
             let mut process = self.open(&command).await?;
             let run = async {
@@ -46,6 +51,14 @@ impl Host {
 
     /// Returns once the command is running as root. Its standard input stays open.
     pub(crate) fn spawn(&self, command: Command) -> BoxFuture<'_, Result<Process>> {
+        #[cfg(test)]
+        if let Some(host) = &self.simulated {
+            return host.start(command, false);
+        }
+        Box::pin(async move { Ok(Box::new(self.session(command).await?) as Process) })
+    }
+
+    pub(super) fn session(&self, command: Command) -> BoxFuture<'_, Result<Session>> {
         Box::pin(async move {
             let deadline = command.deadline;
             let mut process = self.open(&command).await?;
@@ -56,14 +69,14 @@ impl Host {
         })
     }
 
-    async fn open(&self, command: &Command) -> Result<Process> {
+    async fn open(&self, command: &Command) -> Result<Session> {
         if let Some(source) = &self.peer.settings.sudo_password {
             // Outside the command's deadline: a password manager may ask its owner.
             self.peer.shared.secret(source).await.map_err(|error| error.within(self.label()))?;
         }
         let pipe = self.peer.session().await.map_err(|error| error.within(self.label()))?;
         tracing::debug!(host = %self.label, "ssh: run {command}");
-        Ok(Process {
+        Ok(Session {
             host: self.clone(),
             name: command.name(),
             pipe,
@@ -77,7 +90,23 @@ impl Host {
 }
 
 /// A running command. Dropping it closes its standard input and the channel.
-pub(crate) struct Process {
+pub(crate) type Process = Box<dyn Running>;
+
+#[async_trait]
+pub(crate) trait Running: Send {
+    async fn send(&mut self, bytes: &[u8]) -> Result<()>;
+
+    async fn close_stdin(&mut self) -> Result<()>;
+
+    /// The next line of standard output, without its end; `None` once the command has ended. Cancel-safe.
+    async fn line(&mut self) -> Result<Option<String>>;
+
+    /// Closes standard input. The exit code, standard error, and what was not yet read of standard output.
+    async fn finish(self: Box<Self>) -> Result<Output>;
+}
+
+/// A command on a channel of its own.
+pub(super) struct Session {
     host: Host,
     name: String,
     pipe: Pipe,
@@ -89,8 +118,9 @@ pub(crate) struct Process {
     ended: bool,
 }
 
-impl Process {
-    pub(crate) async fn send(&mut self, bytes: &[u8]) -> Result<()> {
+#[async_trait]
+impl Running for Session {
+    async fn send(&mut self, bytes: &[u8]) -> Result<()> {
         if self.pipe.input.send(bytes.to_vec()).await {
             return Ok(());
         }
@@ -100,13 +130,12 @@ impl Process {
             .explain(Error::failed(format!("`{}` exited with code {code} before it had read its input", self.name))))
     }
 
-    pub(crate) async fn close_stdin(&mut self) -> Result<()> {
+    async fn close_stdin(&mut self) -> Result<()> {
         self.pipe.input.end().await;
         Ok(())
     }
 
-    /// The next line of standard output, without its end; `None` once the command has ended. Cancel-safe.
-    pub(crate) async fn line(&mut self) -> Result<Option<String>> {
+    async fn line(&mut self) -> Result<Option<String>> {
         loop {
             if let Some(end) = memchr::memchr(b'\n', &self.stdout[self.searched..]) {
                 let line = self.stdout.split_to(std::mem::take(&mut self.searched) + end + 1);
@@ -121,12 +150,13 @@ impl Process {
         }
     }
 
-    /// Closes standard input. The exit code, standard error, and what was not yet read of standard output.
-    pub(crate) async fn finish(mut self) -> Result<Output> {
+    async fn finish(mut self: Box<Self>) -> Result<Output> {
         self.pipe.input.end().await;
         self.wait().await
     }
+}
 
+impl Session {
     pub(super) fn into_stream(self) -> Stream {
         self.pipe.into_stream(self.stdout.freeze(), true)
     }

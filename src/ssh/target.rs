@@ -73,9 +73,7 @@ impl Target {
     pub(super) fn new(local: &Local, alias: &str, settings: &Ssh, options: &Options) -> Result<Self> {
         let set = |keyword| options.get(keyword).filter(|value| !value.eq_ignore_ascii_case("none"));
         let host = match options.get("hostname") {
-            // `ssh -G` has expanded it, and what follows the % in an IPv6 address is its zone.
-            Some(name) if name.contains(':') => name.replace("%%", "%"),
-            Some(name) => expand(name, &[('h', alias)])?.to_lowercase(),
+            Some(name) => name.to_owned(),
             None if alias.contains(':') => alias.to_owned(),
             None => alias.to_lowercase(),
         };
@@ -122,9 +120,10 @@ impl Target {
             (Some(chain), _) => last_jump(&expand(chain, &tokens)?, settings)?,
             (None, Some(command)) => Via::Command(expand(command, &tokens)?),
         };
+        let seconds = set("connecttimeout").and_then(|text| text.parse().ok()).filter(|seconds| *seconds > 0);
         Ok(Self {
             via,
-            deadline: set("connecttimeout").map(seconds).transpose()?.flatten().unwrap_or(CONNECT_DEADLINE),
+            deadline: seconds.map_or(CONNECT_DEADLINE, Duration::from_secs),
             identity_files: key_files(&settings.identity_file, "identityfile", &DEFAULT_KEYS)?,
             certificate_files: key_files(&settings.certificate_file, "certificatefile", &[])?,
             identities_only: set("identitiesonly").is_some_and(is_yes),
@@ -215,19 +214,4 @@ fn variables(text: &str) -> Result<String> {
     let value = std::env::var(name)
         .map_err(|_| Error::usage(format!("the SSH config uses the environment variable {name}, which is not set")))?;
     Ok(format!("{before}{}{}", value.replace('%', "%%"), variables(after)?))
-}
-
-/// A time such as `90` or `1m30s`. Zero means unset.
-fn seconds(text: &str) -> Result<Option<Duration>> {
-    let mut total = 0;
-    for part in text.to_lowercase().split_inclusive(|c: char| c.is_ascii_alphabetic()) {
-        let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
-        let unit = units.into_iter().find_map(|(letter, unit)| Some((part.strip_suffix(letter)?, unit)));
-        let (number, unit) = unit.unwrap_or((part, 1));
-        let number: u32 = number
-            .parse()
-            .map_err(|_| Error::usage(format!("ConnectTimeout {text} in the SSH config is not a time")))?;
-        total += u64::from(number) * unit;
-    }
-    Ok((total > 0).then(|| Duration::from_secs(total)))
 }

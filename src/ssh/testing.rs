@@ -166,7 +166,16 @@ fn descendants(root: u32) -> Vec<u32> {
 
 pub(super) fn local(folder: &Path) -> Local {
     let (home, system) = (folder.join("home"), folder.to_owned());
-    Local { user: "root".into(), home, system, agent: None, ssh: "ssh".into(), shell: "/bin/sh".into(), terminal: None }
+    Local {
+        user: "root".into(),
+        home,
+        home_is_moved: true,
+        system,
+        agent: None,
+        ssh: "ssh".into(),
+        shell: "/bin/sh".into(),
+        terminal: None,
+    }
 }
 
 pub(super) fn keygen(folder: &Path, args: &[&str]) -> String {

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::link::{Denied, Link};
 use super::pipe::Pipe;
+use super::process::Running;
 use super::target::{address, unbracket};
 use super::{Command, Host, Stream, lock};
 use crate::error::{Error, Result, Symptom};
@@ -87,11 +88,11 @@ impl Host {
     }
 
     async fn relay(&self, command: Command, to: &str) -> Result<Stream> {
-        let mut process = self.spawn(command).await?;
+        let mut process = self.session(command).await?;
         match timeout(CONNECT_DEADLINE, process.line()).await {
             Ok(Ok(Some(_))) => Ok(process.into_stream()),
             Ok(Ok(None)) => {
-                let stderr = process.finish().await?.stderr;
+                let stderr = Box::new(process).finish().await?.stderr;
                 let reason = stderr.lines().next().and_then(|line| line.rsplit(": ").next());
                 Err(self.cannot_connect(to, &reason.unwrap_or("the relay failed").to_lowercase()))
             }

@@ -13,7 +13,7 @@ use crate::clients::nodes::{CONTROL_PLANE_ROLE, NodeObject, Nodes};
 use crate::error::Error;
 use crate::host::facts::HostFacts;
 use crate::host::layout;
-use crate::host::records::{self, Applied, Component, Mark, Pending};
+use crate::host::records::{self, Applied, Component, Owner, Pending};
 use crate::inventory::{self, Inventory, Purpose, State};
 use crate::kubeadm::{Edit, Recorded, Settings, authorities};
 use crate::model::api_facts::{ApiFacts, Workloads};
@@ -44,8 +44,8 @@ pub(crate) static OTHER_CA: LazyLock<String> = LazyLock::new(|| authorities::sta
 /// What facts-prepare.sh prints of a host that has its programs and images. `#` opens a section.
 pub(crate) const PREPARED: &str = include_str!("prepared.txt");
 
-pub(crate) fn mark(cluster: &str, ca: &str, node: &str) -> Option<Mark> {
-    Some(Mark {
+pub(crate) fn mark(cluster: &str, ca: &str, node: &str) -> Option<Owner> {
+    Some(Owner {
         cluster: cluster.to_owned(),
         ca_hash: certificate::ca_hash(ca).unwrap(),
         node: node.to_owned(),
@@ -57,7 +57,7 @@ pub(crate) fn mark(cluster: &str, ca: &str, node: &str) -> Option<Mark> {
 #[derive(Clone, Default)]
 pub(crate) struct FakeHost {
     pub(crate) silent: bool,
-    pub(crate) mark: Option<Mark>,
+    pub(crate) mark: Option<Owner>,
     pub(crate) ca: Option<&'static str>,
     /// The words of the section `traces` in facts.sh.
     pub(crate) traces: Vec<&'static str>,
@@ -283,7 +283,7 @@ impl FakeCluster {
     fn show_cluster(&self, cluster: &mut Cluster) {
         if !cluster
             .control_plane()
-            .any(|node| node.is_usable() && node.facts().has_etcd_data() && !node.is_pending(Pending::Init))
+            .any(|node| node.is_usable() && node.shows(HostFacts::has_etcd_data) && !node.is_pending(Pending::Init))
         {
             return;
         }
@@ -308,8 +308,9 @@ impl FakeCluster {
     }
 
     fn parts(&self, cluster: &Cluster, node: &Node) -> impl Iterator<Item = (Component, Applied)> + use<> {
-        let control_plane =
-            node.facts().has_etcd_data().then(|| (Component::ControlPlane, self.built_with.control_plane_part()));
+        let control_plane = node
+            .shows(HostFacts::has_etcd_data)
+            .then(|| (Component::ControlPlane, self.built_with.control_plane_part()));
         let kubelet = (Component::Kubelet, node_config::kubelet_part(cluster, node, &self.built_with, true));
         let applied = |(part, settings)| (part, Applied { settings, checksums: BTreeMap::new() });
         control_plane.into_iter().chain([kubelet]).map(applied)

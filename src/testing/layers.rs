@@ -19,7 +19,7 @@ const LAYERS: [&[&str]; 16] = [
     &["artifacts", "balancer", "clients", "host"],
     &["engine", "ssh"],
     &["inventory"],
-    &["certificate", "exit", "files", "template", "versions"],
+    &["certificate", "exit", "files", "template", "versions", "web"],
     &["secret"],
     &["encoding", "error", "shared"],
 ];
@@ -38,7 +38,7 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 
 fn product() -> Vec<Source> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let left_out = Regex::new(r"(^|/)(tests|testing|contract|moto)(/|\.rs$)|^main\.rs$").unwrap();
+    let left_out = Regex::new(r"(^|/)(tests|testing|simulation|simulated|contract|moto)(/|\.rs$)|^main\.rs$").unwrap();
     let read = |file: PathBuf| {
         let path = file.strip_prefix(&root).unwrap().to_owned();
         let name = path.to_str().filter(|name| name.ends_with(".rs") && !left_out.is_match(name))?;

@@ -1,6 +1,6 @@
 //! Keeps one snapshot from before an upgrade, the latest, on a host that stays. Each holds the cluster's keys.
 
-use super::snapshot::{DEADLINE, RECEIVE};
+use super::snapshot::DEADLINE;
 use crate::actions::prelude::*;
 use crate::encoding;
 use crate::host::layout::SNAPSHOTS;
@@ -50,7 +50,7 @@ impl Action for Move {
         let Some((from, path)) = run.endangered_snapshot() else { return Ok(Outcome::Unchanged) };
         step.waiting(format!("{path} to arrive"));
         let mut source = from.ssh.spawn(Command::new(["base64", "-w", "65536", "--", path])).await?;
-        let mut sink = node.ssh.spawn(Command::script("receive", RECEIVE, [path])).await?;
+        let mut sink = node.ssh.spawn(scripts::ReceiveBackup { file: path }.command()).await?;
         while let Some(bytes) = source.line().await?.and_then(|line| encoding::from_base64(&line)) {
             // If the host could not write it, its output says why.
             if sink.send(&bytes).await.is_err() {

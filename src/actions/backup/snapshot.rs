@@ -17,12 +17,10 @@ use crate::model::operation::{Destination, Operation};
 use crate::ssh::Process;
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(2 * 60 * 60);
-const SILENCE: Duration = Duration::from_secs(60);
-pub(super) const RECEIVE: &str = include_str!("../../../remote/backup/receive.sh");
 
 enum Sink {
     Here(Output),
-    Host(Box<Process>),
+    Host(Process),
 }
 
 impl Sink {
@@ -40,8 +38,8 @@ async fn files(node: &Node) -> Result<Vec<File>> {
     if !authorities.is_complete() {
         return Err(Error::failed(format!("{} lacks some of the CAs or service-account keys", node.name)));
     }
-    let script = include_str!("../../../remote/backup/list-files.sh");
-    let listed = node.ssh.ok(Command::script("list-files", script, [""; 0])).await?;
+
+    let listed = node.ssh.ok(scripts::ListKeyFiles {}.command()).await?;
     let paths = Vec::from_iter(listed.lines().collect::<BTreeSet<_>>());
     let mut files = authorities.files();
     for (path, content) in paths.iter().zip(node.ssh.read(&paths).await?) {
@@ -53,8 +51,7 @@ async fn files(node: &Node) -> Result<Vec<File>> {
 
 /// A piece of the snapshot, and how much of the database is still to come.
 async fn piece(lines: &mut JsonLines) -> Result<Option<(Vec<u8>, u64)>> {
-    let line =
-        tokio::time::timeout(SILENCE, lines.next()).await.map_err(|_| Error::unreachable("etcd fell silent"))??;
+    let line = lines.next().await?;
     let read = |line: Value| {
         let blob = line["result"]["blob"].as_str().and_then(encoding::from_base64);
         let blob = blob.ok_or_else(|| Error::failed(format!("etcd gave no snapshot: {}", line["error"])))?;
@@ -78,7 +75,7 @@ fn take<'a>(run: &'a Run, node: &'a Node, sink: &'a mut Sink, step: &'a StepCont
         let mut lines = etcd.snapshot().await?;
         let (first, rest) = piece(&mut lines).await?.ok_or_else(|| Error::failed("etcd's snapshot is empty"))?;
         let mut manifest = Manifest::new(&run.inventory.name, settings);
-        manifest.id = node.facts().records.mark.as_ref().and_then(|mark| mark.id.clone());
+        manifest.id = node.owner().and_then(|mark| mark.id.clone());
         let (mut packer, head) = Packer::begin(&manifest, &files, first.len() as u64 + rest)?;
         sink.write(&head).await?;
         let mut next = Some(first);
@@ -158,7 +155,7 @@ impl Action for BeforeUpgrade {
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         let Some(path) = run.snapshot_path() else { return Ok(Outcome::Unchanged) };
-        let mut sink = Sink::Host(Box::new(node.ssh.spawn(Command::script("receive", RECEIVE, [&path])).await?));
+        let mut sink = Sink::Host(node.ssh.spawn(scripts::ReceiveBackup { file: &path }.command()).await?);
         let taken = take(run, node, &mut sink, step).await;
         if let Sink::Host(process) = sink {
             // If the host could not write it, that is why the sending failed.

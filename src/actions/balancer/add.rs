@@ -1,7 +1,7 @@
 //! Puts a ready node into rotation: after init, after a join, or after a rollout.
 
+use super::disable;
 use super::rotation::{labels, managed, put_back};
-use super::withdraw;
 use crate::actions::prelude::*;
 use crate::engine::wait;
 use crate::observe::endpoint;
@@ -13,7 +13,7 @@ fn summary(cluster: &Cluster, verb: &str) -> Change {
     })
 }
 
-/// Nothing can join until the endpoint works, so the debt stays until it does.
+/// Nothing can join until the endpoint works, so the record stays until it does.
 async fn put_back_and_test(run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
     let from = endpoint::outsider(run).unwrap_or(node);
     let outcome = put_back(run, node, step).await?;
@@ -45,13 +45,9 @@ pub(super) struct Add;
 impl Action for Add {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let reachable = |label: &String| cluster.pools.iter().all(|pool| pool.label != *label || pool.error.is_none());
-        let work = node
-            .facts()
-            .records
-            .pending
-            .get(&Pending::Rotation)
-            .filter(|work| work.items.is_empty() || work.items.iter().any(reachable));
-        let pending = work.is_some() && node.action != NodeAction::Init && !withdraw::is_rolled(node);
+        let work =
+            node.pending(Pending::Rotation).filter(|work| work.items.is_empty() || work.items.iter().any(reachable));
+        let pending = work.is_some() && node.action != NodeAction::Init && !disable::is_rolled(node);
         if pending && node.manually_drained && !node.is_entering() {
             return Some(Change::new("leave it out of rotation, as `lb drain` asked"));
         }
@@ -71,7 +67,7 @@ pub(super) struct Return;
 #[async_trait]
 impl Action for Return {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        withdraw::is_rolled(node).then(|| summary(cluster, "return it to"))
+        disable::is_rolled(node).then(|| summary(cluster, "return it to"))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {

@@ -15,8 +15,8 @@ use crate::state::manual_drains::{Order, Orders};
 
 /// Pools are indices into the cluster's.
 pub(crate) enum Effect {
-    Hold,
-    Release,
+    RecordDrain,
+    ClearDrain,
     Add(Vec<usize>),
     Drain(Vec<usize>),
     Remove(Doomed),
@@ -36,8 +36,8 @@ fn managed(cluster: &Cluster, index: usize) -> Result<(&Pool, &dyn Balancer)> {
     Ok((pool, pool.manager().ok_or_else(|| Error::failed(format!("{} cannot be changed", pool.label)))?))
 }
 
-/// Places or lifts the hold, in the state folder and, if it can be done, on the host.
-pub(super) async fn hold(cluster: &Cluster, node: &Node, held: bool) -> Result<()> {
+/// Records or clears a manual drain, in the state folder and, if it can be done, on the host.
+pub(super) async fn set_drained(cluster: &Cluster, node: &Node, held: bool) -> Result<()> {
     let order = Order { held, since: Timestamp::now(), on_host: false };
     Orders::keep(&cluster.workspace.state_dir, &node.name, order)?;
     if !cluster.can_record(node) {
@@ -85,8 +85,8 @@ impl Action for Membership {
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         run.still_locked()?;
         match &self.effect {
-            Effect::Hold => hold(run, node, true).await?,
-            Effect::Release => hold(run, node, false).await?,
+            Effect::RecordDrain => set_drained(run, node, true).await?,
+            Effect::ClearDrain => set_drained(run, node, false).await?,
             Effect::Add(pools) => {
                 let readiness = match &node.readiness {
                     Readiness::Ready => readiness::of(node, run.port()).await,

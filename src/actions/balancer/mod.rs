@@ -2,31 +2,31 @@
 
 mod add;
 mod configure;
-pub(super) mod detour;
+pub(super) mod disable;
 mod drain;
+mod health_relay;
+pub(super) mod join_redirect;
 pub(crate) mod membership;
 pub(crate) mod prune;
-mod redirect;
-mod relay;
 mod remove;
-mod retire;
 pub(super) mod rotation;
 mod seed;
-pub(super) mod withdraw;
+mod self_redirect;
+mod uninstall;
 
 pub(super) const ACTIONS: super::Actions = &[
     ("balancer-configure", &configure::Configure),
-    ("balancer-retire", &retire::Retire),
-    ("balancer-relay", &relay::Relay),
+    ("balancer-uninstall", &uninstall::Uninstall),
+    ("balancer-relay", &health_relay::Relay),
     ("balancer-seed", &seed::Seed),
     ("balancer-drain", &drain::Drain),
     ("endpoint-answers", &add::EndpointAnswers),
     ("balancer-add", &add::Add),
-    ("balancer-withdraw", &withdraw::Withdraw),
+    ("balancer-disable", &disable::Disable),
     ("balancer-return", &add::Return),
     ("balancer-remove", &remove::Remove),
     ("balancer-prune", &remove::Prune),
-    ("start-detour", &detour::Start),
-    ("end-detour", &detour::End),
-    ("redirect-to-self", &redirect::Redirect),
+    ("start-join-redirect", &join_redirect::Start),
+    ("end-join-redirect", &join_redirect::End),
+    ("redirect-to-self", &self_redirect::Redirect),
 ];

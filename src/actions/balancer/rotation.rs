@@ -80,7 +80,7 @@ pub(crate) async fn seen_healthy(
 pub(super) async fn put_back(run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
     run.api_ready(node, step).await?;
     if node.manually_drained && node.is_entering() {
-        membership::hold(run, node, false).await?;
+        membership::set_drained(run, node, false).await?;
     }
     let work = Pending::Rotation.read(&node.ssh).await?.filter(|_| !node.manually_drained || node.is_entering());
     // A balancer that has been renamed since is one of those that are listed now.
@@ -136,7 +136,7 @@ async fn sighted(cluster: &Cluster, node: &Node, step: &StepContext) -> Result<(
         let served = tls::served(&from.ssh, &place.host, place.port).await?;
         if served.names.contains(&node.name) { Ok(()) } else { wait::not_yet("") }
     };
-    if wait::retry(SIGHTING, dial).await.is_err() {
+    if wait::poll(SIGHTING, dial).await.is_err() {
         step.warn(format!(
             "{} is ready, and no connection from {} to {place} reached it: make it a member of the balancer",
             node.name, from.name

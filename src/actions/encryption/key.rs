@@ -8,7 +8,7 @@ use crate::model::cluster::ClusterState;
 use crate::model::encryption::Stage;
 
 pub(in crate::actions) fn has_file(node: &Node, file: &File) -> bool {
-    node.facts().sections.get(&file.path).is_some_and(|text| text.as_bytes() == file.content)
+    node.shows(|facts| facts.api_server.has(file))
 }
 
 /// What becomes of another key that is in the way.
@@ -19,8 +19,7 @@ enum Other {
 }
 
 async fn write_key(node: &Node, file: &File, other: Other) -> Result<()> {
-    let other = if matches!(other, Other::GoesAside) { "aside" } else { "stays" };
-    let command = Command::script("key", include_str!("../../../remote/encryption/key.sh"), [&file.path, other]);
+    let command = scripts::WriteKey { path: &file.path, sets_aside: matches!(other, Other::GoesAside) }.command();
     let input = [encoding::sha256(&file.content).as_bytes(), b"\n", &file.content].concat();
     node.ssh.ok(command.stdin(input)).await.map(drop)
 }
@@ -72,7 +71,7 @@ impl Action for Distribute {
             let unrecorded = rewrite_is_pending(cluster) && !node.is_pending(Pending::Rewrite);
             return unrecorded.then(|| Change::new("record that encryption is being switched"));
         }
-        let other = held.is_some_and(|[key, _]| !key) && node.facts().sections.get(ENCRYPTION).is_some();
+        let other = held.is_some_and(|[key, _]| !key) && node.encryption_key().is_some();
         let aside = other.then(|| format!("the key that is there is kept as {ENCRYPTION}.*.old"));
         Some(Change::new("copy the key that encrypts Secrets").with_details(aside.into_iter().collect()))
     }
@@ -90,10 +89,10 @@ impl Action for Distribute {
     }
 }
 
-pub(super) struct Withdraw;
+pub(super) struct Remove;
 
 #[async_trait]
-impl Action for Withdraw {
+impl Action for Remove {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let key = (cluster.encryption.next > Stage::Off).then(|| cluster.encryption_key().ok()).flatten().flatten()?;
         (node.is_usable() && has_file(node, &key.files()[0]))

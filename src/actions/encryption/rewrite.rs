@@ -1,11 +1,11 @@
 //! Brings the Secrets in etcd into the form that the API servers now write.
 
 use futures::{StreamExt, TryStreamExt};
-use http::{Method, StatusCode};
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 
 use crate::actions::prelude::*;
-use crate::clients::api::{Api, escape};
+use crate::clients::api::Api;
 use crate::clients::etcd::Etcd;
 use crate::kubeadm::encryption_key::CIPHERTEXT;
 use crate::model::cluster::ClusterState;
@@ -101,10 +101,6 @@ async fn in_other_form(etcd: &Etcd, prefix: &str, encrypted: bool) -> Result<Vec
 /// An API server stores a Secret again if it read it in another form than it writes, even when nothing has changed.
 async fn touch(api: &Api, name: &str) -> Result<()> {
     let (namespace, secret) = name.split_once('/').unwrap_or_default();
-    let path = format!("/api/v1/namespaces/{}/secrets/{}", escape(namespace), escape(secret));
-    let answer = api.request(Method::PATCH, &path, Some(("application/merge-patch+json", &json!({})))).await?;
-    if answer.status.is_success() || answer.status == StatusCode::NOT_FOUND {
-        return Ok(());
-    }
-    Err(Error::failed(format!("the API would not store the Secret {name} again: {}", answer.message())))
+    let stored = api.within::<Secret>(namespace).patch(secret, &json!({})).await;
+    stored.map(drop).map_err(|error| error.within(format!("the API would not store the Secret {name} again")))
 }

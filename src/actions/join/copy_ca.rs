@@ -1,16 +1,16 @@
 //! Gives a joiner the CAs and service-account keys. They cross in memory, and never through the cluster.
 
 use crate::actions::prelude::*;
-use crate::host::layout;
 
 pub(super) struct CopyCa;
 
 pub(super) fn is_held(cluster: &Cluster, node: &Node) -> bool {
     // An operator may have put the cluster's own CA on every host, and nothing else.
-    let etcd_ca = node.facts().sections.get(layout::ETCD_CA);
-    let shared = cluster.coordinator().and_then(|source| source.facts().sections.get(layout::ETCD_CA));
-    let same =
-        cluster.ca_hash.is_some() && node.facts().ca_hash == cluster.ca_hash && etcd_ca.is_some() && etcd_ca == shared;
+    let etcd_ca = |node: &Node| Some(node.facts()?.pki.etcd_ca.as_ref()?.checksum.clone());
+    let same = cluster.ca_hash.is_some()
+        && node.ca_hash() == cluster.ca_hash.as_ref()
+        && etcd_ca(node).is_some()
+        && etcd_ca(node) == cluster.coordinator().and_then(etcd_ca);
     same && !node.needs_cleanup && node.is_marked()
 }
 

@@ -1,8 +1,8 @@
 //! Makes the cluster's CAs on the first node, or completes those that are there.
 
 use crate::actions::prelude::*;
-use crate::host::layout;
-use crate::host::records::Mark;
+
+use crate::host::records::Owner;
 use crate::kubeadm::authorities::Authorities;
 
 pub(super) struct CreateCa;
@@ -10,10 +10,8 @@ pub(super) struct CreateCa;
 #[async_trait]
 impl Action for CreateCa {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        let facts = node.facts();
-        let complete = facts.ca_hash.is_some()
-            && facts.ca_hash == cluster.ca_hash
-            && facts.sections.get(layout::ETCD_CA).is_some();
+        let facts = node.facts()?;
+        let complete = facts.ca_hash.is_some() && facts.ca_hash == cluster.ca_hash && facts.pki.etcd_ca.is_some();
         let summary = if cluster.ca_hash.is_some() {
             "reuse the CA that is there, and make the keys that are missing"
         } else {
@@ -24,13 +22,13 @@ impl Action for CreateCa {
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {
         let holder =
-            run.sources().into_iter().find(|node| run.ca_hash.is_some() && node.facts().ca_hash == run.ca_hash);
+            run.sources().into_iter().find(|node| run.ca_hash.is_some() && node.ca_hash() == run.ca_hash.as_ref());
         let found = Authorities::read(&holder.unwrap_or(node).ssh).await?;
         if found.hash().ok() != run.ca_hash {
             return Err(Error::failed("the CA on the hosts has changed since the plan was made"));
         }
         let authorities = found.completed(&run.desired.cluster).await?;
-        let mark = Mark {
+        let mark = Owner {
             cluster: run.inventory.name.clone(),
             ca_hash: authorities.hash()?,
             node: node.name.clone(),

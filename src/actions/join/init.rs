@@ -1,7 +1,7 @@
 //! Creates the cluster on the first node, or finishes an init that was cut short.
 
 use super::kubeadm_join::finish_join;
-use crate::actions::phases;
+
 use crate::actions::prelude::*;
 use crate::host::crash_loop;
 use crate::model::node::NodeState;
@@ -40,12 +40,16 @@ impl Action for Init {
             .into_iter()
             .flatten()
             .filter_map(|phase| phase.as_str());
-        let skipped = ["show-join-command"].into_iter().chain(own).collect::<Vec<_>>().join(",");
-        let peer_url = format!("https://{}", std::net::SocketAddr::new(node.address()?, 2380));
-        let services = run.desired.cluster["networking"]["serviceSubnet"].as_str().unwrap_or_default();
-        let args = [skipped.as_str(), if again { "again" } else { "" }, &peer_url, services];
+        // Preflight would object to what an earlier attempt left.
+        let skipped = ["show-join-command"]
+            .into_iter()
+            .chain(own)
+            .chain(again.then_some("preflight"))
+            .collect::<Vec<_>>()
+            .join(",");
+        let script = scripts::Init { skipped: &skipped, again }.command();
         step.waiting("kubeadm init");
-        crash_loop::watching(&node.ssh, run.job(node, step, "kubeadm-init", phases!("join/init.sh"), &args)).await?;
+        crash_loop::watching(&node.ssh, run.job(node, step, script)).await?;
 
         run.comparison.record.save(run.api().await?).await?;
         finish_join(run, node, step).await?;

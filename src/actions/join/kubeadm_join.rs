@@ -2,7 +2,7 @@
 
 use secrecy::ExposeSecret;
 
-use crate::actions::balancer::{detour, rotation};
+use crate::actions::balancer::{join_redirect, rotation};
 use crate::actions::prelude::*;
 use crate::clients::etcd::Etcd;
 use crate::clients::{kubeconfig, token};
@@ -11,12 +11,6 @@ use crate::host::records::Component;
 use crate::host::{crash_loop, layout};
 use crate::kubeadm::{self, authorities};
 use crate::model::{component, node_config};
-
-/// A worker's kubelet would complain every second that it has no folder of manifests.
-const SCRIPT: &str = "mkdir -p /etc/kubernetes/manifests
-exec </run/keelson/discovery.conf
-rm /run/keelson/discovery.conf
-exec kubeadm join --config /etc/keelson/join.yaml";
 
 pub(super) struct Join;
 
@@ -50,7 +44,7 @@ impl Action for Join {
         if node.is_control_plane() {
             etcd = Some(run.unless_interrupted(room_in_etcd(run, node, step)).await?);
             rotation::take_out_joiner(run, node, step).await?;
-            detour::own_route_is_gone(run, node, step).await?;
+            join_redirect::own_route_is_gone(run, node, step).await?;
             files.push(Pending::Rotation.file(&[]));
         }
         let api = run.api().await?;
@@ -65,7 +59,8 @@ impl Action for Join {
             node.ssh.write(&files).await?;
             step.waiting("kubeadm join");
             tokio::select! {
-                result = crash_loop::watching(&node.ssh, run.job(node, step, "kubeadm-join", SCRIPT, &[])) => result,
+                biased;
+                result = crash_loop::watching(&node.ssh, run.job(node, step, scripts::Join {}.command())) => result,
                 never = accompany(etcd, node, step) => never,
             }
         };
@@ -82,12 +77,13 @@ async fn room_in_etcd(run: &Run, node: &Node, step: &StepContext) -> Result<Etcd
     wait::until(step, "all etcd members to be healthy", Duration::from_secs(90), || async {
         let (etcd, membership) = run.survivor(Some(node)).await?;
         if let Some(member) = membership.find(&node.name, node.addresses.first().copied()) {
-            return Err(Error::failed(format!("{member} has appeared since the plan was made")));
+            return Err(Error::failed(format!("{member} has appeared since the plan was made")).into());
         }
         if let Some(learner) = membership.members.iter().find(|member| member.learner) {
             return Err(Error::failed(format!(
                 "another join has left {learner} behind, and etcd takes one learner at a time"
-            )));
+            ))
+            .into());
         }
         if membership.members.iter().all(|member| member.healthy) {
             Ok(etcd)
@@ -105,7 +101,7 @@ async fn accompany(etcd: Option<Etcd>, node: &Node, step: &StepContext) -> Resul
             let votes = etcd.list(false).await?.voters().any(|member| member.name == node.name);
             if votes { Ok(()) } else { wait::not_yet("") }
         };
-        if wait::retry(Duration::MAX, votes).await.is_ok() {
+        if wait::poll(Duration::MAX, votes).await.is_ok() {
             // The membership change is over long before the join is.
             step.release_lock();
             step.waiting("kubeadm join; its etcd member votes");
@@ -126,8 +122,8 @@ pub(in crate::actions) async fn finish_join(run: &Run, node: &Node, step: &StepC
     }
     run.watch().await?.node(step, &node.name, "its Node to register", |_| true).await?;
     record(run, node).await?;
-    let hold = node.is_entering().then_some(Pending::ManualDrain);
-    Pending::clear(&node.ssh, &[Pending::Init, Pending::Join].into_iter().chain(hold).collect::<Vec<_>>()).await
+    let drain = node.is_entering().then_some(Pending::ManualDrain);
+    Pending::clear(&node.ssh, &[Pending::Init, Pending::Join].into_iter().chain(drain).collect::<Vec<_>>()).await
 }
 
 /// Records the settings of the parts that have no record yet.

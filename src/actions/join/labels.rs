@@ -2,7 +2,7 @@
 
 use crate::actions::outcome;
 use crate::actions::prelude::*;
-use crate::clients::nodes::{NodeObject, node_path};
+use crate::clients::nodes::{NodeObject, read_node};
 use crate::engine::wait;
 use crate::model::taints;
 
@@ -18,13 +18,14 @@ impl Action for Labels {
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        let (api, path) = (run.api().await?, node_path(&node.name));
+        let api = run.api().await?;
         wait::until(step, "the Node to take the change", Duration::from_secs(60), || async {
-            let object =
-                api.get(&path).await?.ok_or_else(|| Error::failed(format!("the Node {} is gone", node.name)))?;
-            let correction = taints::correction(run, node, &NodeObject::parse(&object));
+            let object = read_node(api, &node.name)
+                .await?
+                .ok_or_else(|| Error::failed(format!("the Node {} is gone", node.name)))?;
+            let correction = taints::correction(run, node, &object);
             if let Some((patch, _)) = &correction {
-                api.patch(&path, patch).await?;
+                api.nodes().patch_unless_changed(&node.name, patch).await?;
             }
             Ok(outcome(correction.is_some()))
         })

@@ -1,19 +1,19 @@
 //! From a blank host to a node, and the proof that the cluster works.
 
+mod claim;
 mod copy_ca;
 mod create_ca;
 mod init;
 mod issue;
 pub(super) mod kubeadm_join;
 mod labels;
-mod mark;
 mod ready;
 mod revoke;
 mod verify;
 
 pub(super) const ACTIONS: super::Actions = &[
     ("create-cluster-ca", &create_ca::CreateCa),
-    ("mark-host", &mark::MarkHost),
+    ("mark-host", &claim::MarkHost),
     ("copy-cluster-ca", &copy_ca::CopyCa),
     ("issue-certificates", &issue::Issue),
     ("kubeadm-init", &init::Init),

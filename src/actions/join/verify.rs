@@ -47,7 +47,7 @@ impl Action for Verify {
     }
 }
 
-async fn voters(run: &Run) -> Result<()> {
+async fn voters(run: &Run) -> Check<()> {
     let (_, membership) = run.survivor(None).await?;
     let votes = |node: &Node| membership.voters().any(|member| member.name == node.name && member.healthy);
     if run.control_plane().filter(|node| node.is_active()).all(votes) {

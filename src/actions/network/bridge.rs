@@ -7,7 +7,7 @@ use crate::model::pod_network;
 pub(super) struct Bridge;
 
 fn config(node: &Node, ranges: &[ipnet::IpNet]) -> Result<File> {
-    pod_network::cni_config(ranges, node.facts().mtu(node.address()?).unwrap_or(1500))
+    pod_network::cni_config(ranges, node.answer()?.mtu(node.address()?).unwrap_or(1500))
 }
 
 #[async_trait]
@@ -15,7 +15,9 @@ impl Action for Bridge {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let current = || {
             let object = node.object.as_ref().filter(|_| !node.is_entering());
-            object.is_some_and(|object| config(node, &object.pod_ranges).is_ok_and(|file| node.facts().has_file(&file)))
+            object.is_some_and(|object| {
+                config(node, &object.pod_ranges).is_ok_and(|file| node.shows(|facts| facts.has_file(&file)))
+            })
         };
         (cluster.cni() == Cni::Bridge && !current()).then(|| Change::new("set up the bridge for its pods"))
     }

@@ -14,10 +14,10 @@ pub(super) enum Occasion {
 }
 
 fn is_current(cluster: &Cluster, node: &Node) -> bool {
-    let (routes, facts) = (cluster.routes(), node.facts());
+    let (routes, Some(facts)) = (cluster.routes(), node.facts()) else { return false };
     let own = node.object.as_ref().map_or(0, |object| object.pod_ranges.len());
     let written = routes.files.iter().zip(&routes.checksums).all(|(file, sum)| facts.checksum(&file.path) == Some(sum));
-    written && facts.pod_routes() + own >= routes.count
+    written && facts.network.pod_routes + own >= routes.count
 }
 
 fn is_needed(occasion: Occasion, cluster: &Cluster, node: &Node) -> bool {
@@ -64,9 +64,9 @@ impl Action for Lay {
         let routes = run.routes.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let routes = routes.ok_or_else(|| Error::failed("the pod ranges have not been read"))?;
         node.ssh.write(&routes.files).await?;
-        // The unit is for the next boot. Reloading systemd now would cost more than the routes do.
-        let script = r#"systemctl --quiet --no-reload enable "$1" && bash "$2""#;
-        node.ssh.ok(Command::script("routes", script, [pod_network::UNIT, pod_network::SCRIPT])).await?;
+        node.ssh
+            .ok(scripts::LayRoutes { unit: pod_network::UNIT, routes_script: pod_network::SCRIPT }.command())
+            .await?;
         Ok(Outcome::Changed)
     }
 }

@@ -11,8 +11,7 @@ use crate::artifacts::registry::{self, served_at};
 use crate::error::OrFail;
 use crate::kubeadm::{diff, merge};
 
-pub(super) const CONFIG: &str = "/etc/containerd/config.toml";
-const ORIGINAL: &str = "/var/lib/keelson/backup/etc/containerd/config.toml";
+pub(super) const CONFIG: &str = crate::host::layout::CONTAINERD_CONFIG;
 const HOSTS: &str = "/etc/containerd/certs.d";
 const CNI_PROGRAMS: &str = "/opt/cni/bin";
 
@@ -54,7 +53,7 @@ fn set(config: &mut Value, plugin: &str, path: &[&str], value: Value) {
 }
 
 pub(super) fn is_own(seen: Seen) -> bool {
-    seen.text(CONFIG).is_some_and(|text| text.starts_with(HEADER))
+    seen.containerd_config.as_deref().is_some_and(|text| text.starts_with(HEADER))
 }
 
 /// Adds the configuration to the survey, if it must change. `version` is that of the containerd that will read it.
@@ -69,9 +68,9 @@ pub(super) fn configure(
     if !node.is_entering() && !is_own(seen) && provision.registries.is_empty() && provision.containerd.is_null() {
         return Ok(());
     }
-    let current = parse(seen.text(CONFIG))?;
+    let current = parse(seen.containerd_config.as_deref())?;
     // Starting from the original lets a setting that leaves the inventory leave the file.
-    let mut config = if is_own(seen) { parse(seen.text(ORIGINAL))? } else { current.clone() };
+    let mut config = if is_own(seen) { parse(seen.containerd_original.as_deref())? } else { current.clone() };
     let found = config["version"].as_u64().filter(|number| *number > 1);
     let kept = found.or(current["version"].as_u64().filter(|number| *number > 1));
     let number = provision.containerd["version"].as_u64().or(kept).unwrap_or(if version.major < 2 { 2 } else { 3 });
@@ -104,7 +103,7 @@ pub(super) fn configure(
     survey.write(toml_file(CONFIG, 0o600, &config)?);
     let (mut before, mut after) = (current, config);
     [&mut before, &mut after].into_iter().for_each(hide);
-    let lines = if seen.text(CONFIG).is_some() { diff(&before, &after) } else { Vec::new() };
+    let lines = if seen.containerd_config.as_deref().is_some() { diff(&before, &after) } else { Vec::new() };
     lines.into_iter().for_each(|line| survey.want(format!("  {line}")));
     Ok(())
 }
@@ -226,7 +225,7 @@ pub(super) fn hide_secrets(file: &mut File) {
 
 /// Whether `hosts.toml` files in the usual folder say all that there is to say about registries.
 pub(super) fn has_no_cri_registries(cluster: &Cluster, seen: Seen) -> bool {
-    let own = parse(seen.text(CONFIG)).unwrap_or_default();
+    let own = parse(seen.containerd_config.as_deref()).unwrap_or_default();
     [&own, &cluster.inventory.provision.containerd].into_iter().all(|config| {
         let tables = [VERSION_2, VERSION_3].map(|format| get(config, format.images, &["registry"]).as_object());
         let harmless = |(key, value): (&String, &Value)| {

@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::seen::Seen;
-use super::task::{Survey, Task, script};
+use super::task::{Survey, Task};
 use crate::actions::prelude::*;
+use crate::host::facts::Firewall;
 use crate::inventory::{Cni, Driver};
 use crate::model::node::Role;
 use crate::template::{self, Syntax};
@@ -15,7 +16,6 @@ pub(super) const TASK: Task = Task {
     summary: "open the firewall",
     on_balancers: true,
     survey,
-    script: script!("common", "firewall"),
 };
 
 const POLICY: &str = "/etc/firewalld/policies/keelson-pods.xml";
@@ -88,8 +88,15 @@ impl<'a> Zone<'a> {
     }
 }
 
-fn firewalld(cluster: &Cluster, node: &Node, seen: Seen, default: &str, survey: &mut Survey) -> Result<Vec<String>> {
-    let views = ["firewalld-now", "firewalld-permanent"].map(|view| Zone::all(seen.text(view).unwrap_or_default()));
+fn firewalld(
+    cluster: &Cluster,
+    node: &Node,
+    seen: Seen,
+    default: &str,
+    zones: &[String; 2],
+    survey: &mut Survey,
+) -> Result<Vec<String>> {
+    let views = zones.each_ref().map(|view| Zone::all(view));
     let link = node.addresses.first().and_then(|address| seen.0.link(*address)).map(|(name, _)| name);
     let own = views[0].iter().find(|zone| zone.has("interfaces", |name| link.is_some_and(|link| link == name)));
     let own = own.map_or(default, |zone| zone.name);
@@ -123,28 +130,25 @@ fn firewalld(cluster: &Cluster, node: &Node, seen: Seen, default: &str, survey: 
 }
 
 /// Spelled as `ufw show added` prints them.
-fn ufw(cluster: &Cluster, node: &Node, seen: Seen) -> Vec<String> {
+fn ufw(cluster: &Cluster, node: &Node, added: &[String]) -> Vec<String> {
     let ports = ports(cluster, node).into_iter().map(|(port, protocol)| format!("allow {port}/{protocol}"));
     // Only recent releases know VRRP by name.
     let peers = peers(cluster, node).flat_map(|peer| &peer.addresses).map(|address| format!("allow from {address}"));
     let ways = ["allow from", "route allow from", "route allow to"];
     let pods = pod_ranges(cluster, node).iter().flat_map(|range| ways.map(|way| format!("{way} {range}")));
-    let added: Vec<&str> =
-        seen.lines("ufw").filter_map(|line| line.strip_prefix("ufw ")?.split(" comment ").next()).collect();
-    ports.chain(peers).chain(pods).filter(|rule| !added.contains(&rule.as_str())).collect()
+    ports.chain(peers).chain(pods).filter(|rule| !added.contains(rule)).collect()
 }
 
 fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
-    let (program, rules) = match seen.text("firewalld-default") {
-        Some(default) => ("firewall-cmd", firewalld(cluster, node, seen, default.trim(), &mut survey)?),
-        None if seen.text("ufw").is_some() => ("ufw", ufw(cluster, node, seen)),
+    let (program, rules) = match &seen.firewall {
+        Some(Firewall::Firewalld { default_zone, zones }) => {
+            ("firewall-cmd", firewalld(cluster, node, seen, default_zone, zones, &mut survey)?)
+        }
+        Some(Firewall::Ufw { rules }) => ("ufw", ufw(cluster, node, rules)),
         None => return Ok(survey),
     };
-    survey.args.push(program.to_owned());
-    for rule in rules {
-        survey.need("ports-blocked", format!("run {program} {rule}"));
-        survey.args.push(rule);
-    }
+    rules.iter().for_each(|rule| survey.need("ports-blocked", format!("run {program} {rule}")));
+    survey.script = Some(scripts::prepare::Firewall { program, rules }.command());
     Ok(survey)
 }

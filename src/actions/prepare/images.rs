@@ -3,16 +3,14 @@
 use serde_json::{Value, json};
 
 use super::seen::Seen;
-use super::task::{DEADLINE, HOST_DEADLINE, feed, script};
+use super::task::{DEADLINE, HOST_DEADLINE, feed};
 use super::{containerd, runtime};
 use crate::actions::prelude::*;
-use crate::actions::rollout::staged;
+use crate::actions::rollout::staged_for;
 use crate::artifacts::Reference;
 use crate::artifacts::bundle::REMAKE;
 use crate::kubeadm::diff;
 use crate::versions;
-
-const KUBEADM: &str = r#"PATH=$1:$PATH; kubeadm config images "$2" --config /dev/stdin"#;
 
 pub(super) struct Images;
 
@@ -71,7 +69,7 @@ pub(super) fn from_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>>
         let error = Error::refused("the bundle was made for another version or other images").with_fix(REMAKE);
         if differences.is_empty() { Ok(bundle) } else { Err(differences.into_iter().fold(error, Error::with_seen)) }
     });
-    let seen = Seen(node.facts());
+    let seen = Seen::of(node)?;
     let bundle = match bundle {
         bundle if node.is_entering() || changes_images(node) => bundle?,
         bundle => bundle.ok().flatten().filter(|_| seen.0.runs("containerd.service") && seen.program("ctr").is_some()),
@@ -82,7 +80,7 @@ pub(super) fn from_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>>
 
 /// Only kubeadm knows the tags of etcd and CoreDNS, so here any will do. It pulls them itself if they are wrong.
 fn seems_complete(cluster: &Cluster, node: &Node) -> Result<bool> {
-    let (seen, config, version) = (Seen(node.facts()), &cluster.desired.cluster, cluster.version()?);
+    let (seen, config, version) = (Seen::of(node)?, &cluster.desired.cluster, cluster.version()?);
     let mut names = Vec::from_iter((config["proxy"]["disabled"] != true).then_some("kube-proxy"));
     let mut others = Vec::new();
     if node.is_control_plane() {
@@ -92,7 +90,7 @@ fn seems_complete(cluster: &Cluster, node: &Node) -> Result<bool> {
     }
     let exact = names.iter().map(|name| format!("{}/{name}:v{version}", repository(cluster)));
     Ok(exact.chain([sandbox(cluster)?]).all(|image| seen.has_image(&image))
-        && others.iter().all(|task| seen.lines("images").any(|image| image.contains(task))))
+        && others.iter().all(|task| seen.images.iter().any(|image| image.contains(task))))
 }
 
 async fn lacking(node: &Node, images: &[String]) -> Result<Vec<String>> {
@@ -101,26 +99,30 @@ async fn lacking(node: &Node, images: &[String]) -> Result<Vec<String>> {
 }
 
 async fn import(run: &Run, node: &Node, images: &[String], step: &StepContext) -> Result<crate::ssh::Output> {
-    let archive = run.artifacts.images(images, Seen(node.facts()).arch()?).await?;
+    let archive = run.artifacts.images(images, Seen::of(node)?.arch()?).await?;
     let _turn = run.artifacts.uploads.acquire().await;
     step.waiting(format!("{} images to arrive", images.len()));
-    feed(node, Command::script("import", "ctr -n k8s.io images import - >/dev/null", [""; 0]), archive.into_reader())
-        .await
+    feed(node, scripts::prepare::Import {}.command(), archive.into_reader()).await
 }
 
 fn kubeadm(run: &Run, node: &Node, verb: &str) -> Result<Command> {
-    let folder = if node.is_entering() || !node.needs_programs() { "/usr/local/sbin".to_owned() } else { staged(run)? };
-    Ok(Command::script("kubeadm config images", KUBEADM, [&folder, verb]).stdin(kubeadm_config(run)))
+    let staged = staged_for(run, node)?;
+    Ok(scripts::prepare::KubeadmImages { staged: staged.as_deref(), verb }.command().stdin(kubeadm_config(run)))
+}
+
+/// The images that the node's next kubeadm asks for, a line each.
+pub(in crate::actions) async fn listed(run: &Run, node: &Node) -> Result<String> {
+    node.ssh.ok(kubeadm(run, node, "list")?).await
 }
 
 /// ctr pulls just what is asked for, side by side, but knows nothing of the CRI's own mirrors and credentials.
 /// kubeadm pulls through the CRI, but all of the control plane's images, one by one.
 fn pull(run: &Run, node: &Node, images: &[String]) -> Result<Command> {
-    let (seen, provision) = (Seen(node.facts()), &run.inventory.provision);
+    let (seen, provision) = (Seen::of(node)?, &run.inventory.provision);
     let plain = runtime::TASK.is_managed(run)
         && provision.registries.iter().all(|registry| registry.access.user.is_none())
         && containerd::has_no_cri_registries(run, seen);
-    if plain { Ok(Command::script("pull", script!("pull"), images)) } else { kubeadm(run, node, "pull") }
+    if plain { Ok(scripts::prepare::Pull { images: images.to_vec() }.command()) } else { kubeadm(run, node, "pull") }
 }
 
 #[async_trait]
@@ -145,7 +147,7 @@ impl Action for Images {
         let wanted = if bundled {
             from_bundle(run, node)?
         } else {
-            let listed = node.ssh.ok(kubeadm(run, node, "list")?).await?;
+            let listed = listed(run, node).await?;
             let own = listed.lines().filter(|image| node.is_control_plane() || !is_control_plane_only(image));
             own.map(|image| Ok(image.parse::<Reference>()?.to_string())).collect::<Result<_>>()?
         };

@@ -4,19 +4,13 @@ use std::collections::BTreeMap;
 
 use super::HEADER;
 use super::seen::Seen;
-use super::task::{Survey, Task, flag, script};
+use super::task::{Survey, Task};
 use crate::actions::prelude::*;
 use crate::inventory::Cni;
 use crate::model::node_config;
 
-pub(super) const TASK: Task = Task {
-    key: "kernel",
-    care: |prepare| prepare.kernel,
-    summary: "set up the kernel",
-    on_balancers: false,
-    survey,
-    script: script!("common", "kernel"),
-};
+pub(super) const TASK: Task =
+    Task { key: "kernel", care: |prepare| prepare.kernel, summary: "set up the kernel", on_balancers: false, survey };
 
 const MODULES: &str = "/etc/modules-load.d/keelson.conf";
 /// After 99-sysctl.conf, where cloud images and hardening guides turn forwarding off.
@@ -40,17 +34,6 @@ fn wanted(cluster: &Cluster) -> (Vec<&'static str>, Vec<(&'static str, &'static 
     (modules, keys.into_iter().map(|key| (key, "1")).chain(off).collect())
 }
 
-/// What systemd sets at boot: it reads the files in the order of their names, and the last value wins.
-fn at_boot<'a>(seen: Seen<'a>, key: &str) -> Option<&'a str> {
-    let setting = |line: &'a str| {
-        let (file, setting) = line.split_once(':')?;
-        let (name, value) = setting.split_once('=')?;
-        (name.trim().trim_start_matches('-').replace('/', ".") == key)
-            .then_some((file.rsplit('/').next()?, value.trim()))
-    };
-    seen.lines("boot-sysctls").filter_map(setting).collect::<BTreeMap<_, _>>().pop_last().map(|(_, value)| value)
-}
-
 fn allows_swap(cluster: &Cluster, node: &Node) -> bool {
     let task = node_config::kubelet_part(cluster, node, &cluster.desired, true);
     let mut flags = task["kubeletExtraArgs"].as_array().into_iter().flatten();
@@ -60,11 +43,12 @@ fn allows_swap(cluster: &Cluster, node: &Node) -> bool {
 fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let (modules, keys) = wanted(cluster);
-    let swap_on = seen.lines("/proc/swaps").count() > 1;
-    let swap_at_boot = seen.lines("boot-swap").any(|line| !line.contains("noauto"));
-    let swap = (swap_on || swap_at_boot) && !allows_swap(cluster, node);
-    survey.args.push(flag(swap));
-    match (swap, swap_on) {
+    let swap = (seen.swaps || seen.swaps_at_boot) && !allows_swap(cluster, node);
+    let mut script = scripts::prepare::Kernel { ends_swap: swap, modules: Vec::new(), sysctls: Vec::new() };
+    let is = |values: &BTreeMap<String, String>, key: &str, value: &str| {
+        values.get(key).map_or("0", String::as_str) == value
+    };
+    match (swap, seen.swaps) {
         (true, true) => survey.need("swap-enabled", "turn swap off, now and at boot"),
         (true, false) => survey.want("keep swap off at boot"),
         _ => {}
@@ -73,18 +57,19 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
         // These others load by themselves when first used.
         let cause = (*module == "br_netfilter").then_some("kernel-net-prereqs");
         survey.gaps.push(super::task::Gap { action: format!("load the module {module}"), cause });
-        survey.args.push((*module).to_owned());
+        script.modules.push(module);
     }
-    for (key, value) in keys.iter().filter(|(key, value)| seen.sysctl(key).unwrap_or("0") != *value) {
+    for (key, value) in keys.iter().filter(|(key, value)| !is(&seen.sysctls, key, value)) {
         survey.need("kernel-net-prereqs", format!("set {key} to {value}"));
-        survey.args.push(format!("{key}={value}"));
+        script.sysctls.push(format!("{key}={value}"));
     }
-    if !modules.iter().all(|module| seen.lines("boot-modules").any(|line| line.trim() == *module)) {
+    if !modules.iter().all(|module| seen.boot_modules.contains(*module)) {
         survey.write(File::new(MODULES, 0o644, format!("{HEADER}{}\n", modules.join("\n"))));
     }
-    if !keys.iter().all(|(key, value)| at_boot(seen, key).unwrap_or("0") == *value) {
+    if !keys.iter().all(|(key, value)| is(&seen.boot_sysctls, key, value)) {
         let lines = keys.iter().fold(HEADER.to_owned(), |text, (key, value)| format!("{text}{key} = {value}\n"));
         survey.write(File::new(SYSCTLS, 0o644, lines));
     }
+    survey.script = Some(script.command());
     Ok(survey)
 }

@@ -3,7 +3,7 @@
 use semver::Version;
 
 use super::seen::{Seen, release};
-use super::task::{Survey, Task, script};
+use super::task::{Survey, Task};
 use crate::actions::prelude::*;
 use crate::actions::rollout::staged;
 use crate::artifacts::releases;
@@ -16,7 +16,6 @@ pub(super) const TASK: Task = Task {
     summary: "get the Kubernetes programs",
     on_balancers: false,
     survey,
-    script: script!("common", "kubernetes"),
 };
 
 pub(super) const PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
@@ -66,6 +65,6 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
         survey.need("missing-program", format!("write {}", unit.path));
         survey.files.push(unit);
     }
-    survey.args.push(if entering { String::new() } else { folder });
+    survey.script = Some(scripts::prepare::Kubernetes { staged: (!entering).then_some(&folder) }.command());
     Ok(survey)
 }

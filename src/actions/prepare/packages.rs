@@ -1,20 +1,14 @@
 //! The few programs that come from the distribution.
 
 use super::seen::Seen;
-use super::task::{Survey, Task, script};
+use super::task::{Survey, Task};
 use super::{kernel, proxy, runtime};
 use crate::actions::prelude::*;
 use crate::inventory::Care;
 use crate::model::node::Role;
 
-pub(super) const TASK: Task = Task {
-    key: "packages",
-    care: |prepare| prepare.packages,
-    summary: "install packages",
-    on_balancers: true,
-    survey,
-    script: script!("common", "packages"),
-};
+pub(super) const TASK: Task =
+    Task { key: "packages", care: |prepare| prepare.packages, summary: "install packages", on_balancers: true, survey };
 
 fn package(program: &'static str, manager: &str) -> &'static str {
     match (program, manager) {
@@ -71,6 +65,6 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     }
     survey.need("missing-program", format!("install {names}"));
     survey.inputs.extend(proxy::environment(cluster, node).map(|text| File::new("proxy.env", 0o600, text)));
-    survey.args = manager.into_iter().chain(packages).map(str::to_owned).collect();
+    survey.script = Some(scripts::prepare::Packages { manager, packages }.command());
     Ok(survey)
 }

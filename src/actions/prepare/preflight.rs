@@ -63,9 +63,9 @@ pub(crate) async fn preflight(cluster: &Cluster, ignored: &[String], step: &Step
     let mut wanted: BTreeMap<Arch, Wanted> = BTreeMap::new();
     let mut tarballs = BTreeSet::new();
     for node in cluster.nodes.iter().filter(|node| node.is_active()) {
-        let seen = Seen(node.facts());
+        let seen = Seen::of(node)?;
         let wanted = wanted.entry(seen.arch().unwrap_or_default()).or_default();
-        if !seen.has_systemd() {
+        if !seen.has_systemd {
             let error = Error::refused("systemd is not running").with_cause("os-unsupported", "Keelson needs systemd");
             refusals.add(node, error);
         }

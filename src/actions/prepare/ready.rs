@@ -1,6 +1,5 @@
 //! The last step of preparation: the runtime answers, and the kubelet starts at boot.
 
-use super::task::{flag, script};
 use crate::actions::prelude::*;
 
 pub(super) struct Prepare;
@@ -12,8 +11,8 @@ impl Action for Prepare {
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {
-        let containerd = flag(super::uses_containerd(run, node));
-        node.ssh.ok(Command::script("prepare", script!("cri", "ready"), [containerd])).await?;
+        let containerd = super::uses_containerd(run, node);
+        node.ssh.ok(scripts::prepare::Ready { containerd }.command()).await?;
         Ok(Outcome::Changed)
     }
 }

@@ -4,7 +4,7 @@ use semver::Version;
 use serde_json::json;
 
 use super::seen::{Seen, release};
-use super::task::{Survey, Task, flag, script};
+use super::task::{Survey, Task};
 use super::{containerd, proxy};
 use crate::actions::prelude::*;
 use crate::artifacts::{Arch, Artifact, releases};
@@ -18,7 +18,6 @@ pub(super) const TASK: Task = Task {
     summary: "set up the container runtime",
     on_balancers: false,
     survey,
-    script: script!("common", "cri", "runtime"),
 };
 
 const UNIT: &str = "containerd.service";
@@ -61,7 +60,7 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let pins = &cluster.inventory.provision.versions;
     let usable = installed.clone().filter(|it| *it >= versions::OLDEST_CONTAINERD && seen.program("ctr").is_some());
     let has_plugins = plugins(cluster).iter().all(|plugin| seen.has_path(&format!("/opt/cni/bin/{plugin}")));
-    let cni_found = seen.text("/var/lib/keelson/cni-plugins").and_then(|text| text.trim().parse().ok());
+    let cni_found = seen.cni_plugins.clone();
     let tasks = [
         ("containerd", "containerd.tgz", usable.is_some(), installed.clone(), &pins.containerd),
         ("runc", "runc", seen.version("runc").is_some(), seen.version("runc"), &pins.runc),
@@ -97,7 +96,7 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let files: Vec<File> =
         containerd::registry_files(cluster)?.into_iter().chain(proxy::files(cluster, node)).collect();
     let unwanted = |path: &&str| !path.starts_with("/etc/firewalld/") && files.iter().all(|file| file.path != *path);
-    let removed: Vec<&str> = seen.own_files().map(|(_, path)| path).filter(unwanted).collect();
+    let removed: Vec<&str> = seen.own_files.keys().map(String::as_str).filter(unwanted).collect();
     removed.iter().for_each(|path| survey.want(format!("remove {path}")));
     files.into_iter().filter(|file| !seen.has_file(file)).for_each(|file| survey.write(file));
 
@@ -114,7 +113,7 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     if entering && !seen.starts_at_boot(UNIT) {
         survey.want("start containerd at boot");
     }
-    let recorded = if new_plugins && pins.cni_plugins.is_some() { cni_version.to_string() } else { String::new() };
-    survey.args = [flag(restart), recorded].into_iter().chain(removed.into_iter().map(str::to_owned)).collect();
+    let recorded = (new_plugins && pins.cni_plugins.is_some()).then(|| cni_version.to_string());
+    survey.script = Some(scripts::prepare::Runtime { restart, cni_version: recorded.as_deref(), removed }.command());
     Ok(survey)
 }

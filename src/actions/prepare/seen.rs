@@ -1,4 +1,4 @@
-//! Reads what facts-prepare.sh printed.
+//! What preparation asks of the software on a host.
 
 use std::sync::LazyLock;
 
@@ -8,11 +8,20 @@ use semver::Version;
 use crate::artifacts::Arch;
 use crate::encoding::sha256;
 use crate::error::{Error, Result};
-use crate::host::facts::HostFacts;
+use crate::host::facts::{HostFacts, Software};
+use crate::model::node::Node;
 use crate::ssh::File;
 
 #[derive(Clone, Copy)]
 pub(super) struct Seen<'a>(pub(super) &'a HostFacts);
+
+impl std::ops::Deref for Seen<'_> {
+    type Target = Software;
+
+    fn deref(&self) -> &Software {
+        &self.0.software
+    }
+}
 
 /// Without what a distribution or a vendor adds to it.
 pub(super) fn release(version: &Version) -> Version {
@@ -20,22 +29,13 @@ pub(super) fn release(version: &Version) -> Version {
 }
 
 impl<'a> Seen<'a> {
-    /// The rest of the line that starts with these words.
-    fn after(self, words: &str) -> Option<&'a str> {
-        self.0.sections.lines("prepare").find_map(|line| line.strip_prefix(words)?.strip_prefix(' '))
+    pub(super) fn of(node: &'a Node) -> Result<Self> {
+        node.answer().map(Self)
     }
 
-    pub(super) fn text(self, section: &str) -> Option<&'a str> {
-        self.0.sections.get(section)
-    }
-
-    pub(super) fn lines(self, section: &str) -> std::str::Lines<'a> {
-        self.0.sections.lines(section)
-    }
-
-    /// amd64 for a host that was not asked.
+    /// amd64 in an offline plan.
     pub(super) fn arch(self) -> Result<Arch> {
-        self.after("machine").map_or(Ok(Arch::Amd64), |machine| {
+        self.machine.as_deref().map_or(Ok(Arch::Amd64), |machine| {
             Arch::of_machine(machine).ok_or_else(|| {
                 Error::refused(format!("Keelson has no programs for {machine}"))
                     .with_cause("os-unsupported", "it installs only on amd64 and arm64")
@@ -44,26 +44,13 @@ impl<'a> Seen<'a> {
         })
     }
 
-    pub(super) fn has_systemd(self) -> bool {
-        self.after("init").is_some()
-    }
-
-    /// Where it is on the PATH.
-    pub(super) fn program(self, name: &str) -> Option<&'a str> {
-        self.after(&format!("program {name}"))
-    }
-
     pub(super) fn version(self, program: &str) -> Option<Version> {
         static NUMBERS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d+\.\d+\.\d+").expect("the pattern is valid"));
-        NUMBERS.find(self.0.version_line(program)?)?.as_str().parse().ok()
-    }
-
-    pub(super) fn sysctl(self, key: &str) -> Option<&'a str> {
-        self.after(&format!("sysctl {key}"))
+        NUMBERS.find(self.version_line(program)?)?.as_str().parse().ok()
     }
 
     pub(super) fn has_path(self, path: &str) -> bool {
-        self.0.sections.has_line("prepare", &format!("path {path}"))
+        self.paths.contains(path)
     }
 
     pub(super) fn has_unit(self, unit: &str) -> bool {
@@ -73,19 +60,14 @@ impl<'a> Seen<'a> {
     }
 
     pub(super) fn starts_at_boot(self, unit: &str) -> bool {
-        self.lines("prepare").any(|line| line.ends_with(&format!(".wants/{unit}")))
-    }
-
-    /// The registry, proxy and firewall files that Keelson wrote: each one's checksum and path.
-    pub(super) fn own_files(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.lines("own-files").filter_map(|line| line.split_once("  "))
+        self.paths.iter().any(|path| path.ends_with(&format!(".wants/{unit}")))
     }
 
     pub(super) fn has_file(self, file: &File) -> bool {
-        self.own_files().any(|(sum, path)| path == file.path && sum == sha256(&file.content))
+        self.own_files.get(&file.path) == Some(&sha256(&file.content))
     }
 
     pub(super) fn has_image(self, name: &str) -> bool {
-        self.0.sections.has_line("images", name)
+        self.images.contains(name)
     }
 }

@@ -30,7 +30,8 @@ pub(super) struct Survey {
     pub(super) inputs: Vec<File>,
     /// Each with the name by which the script knows it.
     pub(super) downloads: Vec<(&'static str, Artifact)>,
-    pub(super) args: Vec<String>,
+    /// It closes the gaps.
+    pub(super) script: Option<Command>,
 }
 
 impl Survey {
@@ -56,18 +57,6 @@ pub(super) struct Task {
     /// Balancer hosts that are not nodes need it too.
     pub(super) on_balancers: bool,
     pub(super) survey: fn(&Cluster, &Node, Seen) -> Result<Survey>,
-    pub(super) script: &'static str,
-}
-
-macro_rules! script {
-    ($($file:literal),+) => {
-        concat!($(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/remote/prepare/", $file, ".sh"))),+)
-    };
-}
-pub(super) use script;
-
-pub(super) fn flag(set: bool) -> String {
-    if set { "yes" } else { "" }.to_owned()
 }
 
 impl Task {
@@ -76,7 +65,7 @@ impl Task {
     }
 
     pub(super) fn look(&self, cluster: &Cluster, node: &Node) -> Result<Survey> {
-        (self.survey)(cluster, node, Seen(node.facts()))
+        (self.survey)(cluster, node, Seen::of(node)?)
     }
 }
 
@@ -104,7 +93,9 @@ impl Action for Task {
         if node.is_entering() {
             step.release_lock();
         }
-        let Survey { files, inputs, downloads, args, .. } = self.look(run, node)?;
+        let Survey { files, inputs, downloads, script: Some(script), .. } = self.look(run, node)? else {
+            return Ok(Outcome::Unchanged);
+        };
         let folder = format!("{}/incoming/{}.{:08x}", layout::RECORDS, self.key, rand::random::<u32>());
         for (name, artifact) in &downloads {
             let blob = run.artifacts.fetch(artifact, step).await?;
@@ -119,7 +110,7 @@ impl Action for Task {
 
         run.still_locked()?;
         step.waiting(format!("the host to {}", self.summary));
-        let command = Command::script(self.key, self.script, [&folder].into_iter().chain(&args));
+        let command = scripts::prepare::with_uploads(script, &folder);
         let output = node.ssh.run(command.deadline(HOST_DEADLINE)).await?;
         output.stdout.lines().chain(output.stderr.lines()).for_each(|line| step.output(line));
         if output.code != 0 {

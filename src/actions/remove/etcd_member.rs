@@ -34,7 +34,9 @@ impl Action for Remove {
                     return Ok(Outcome::Changed);
                 };
                 if !node.absent && member.alive && !member.learner {
-                    return Err(Error::refused(format!("{member} has become a working voter since the plan was made")));
+                    return Err(
+                        Error::refused(format!("{member} has become a working voter since the plan was made")).into()
+                    );
                 }
                 if !membership.survives_removal_of(member.id) {
                     return wait::not_yet(format!("etcd would lose its quorum:\n{}", membership.summary()));
@@ -43,7 +45,12 @@ impl Action for Remove {
                 let removed = etcd.remove(member.id).await;
                 // The answer may be lost or late, so the list decides.
                 let listed = etcd.list(true).await?.members.iter().any(|other| other.id == member.id);
-                if listed { removed.and(wait::not_yet("it is still listed")) } else { Ok(Outcome::Changed) }
+                if listed {
+                    removed?;
+                    wait::not_yet("it is still listed")
+                } else {
+                    Ok(Outcome::Changed)
+                }
             },
         )
         .await

@@ -1,7 +1,7 @@
 //! Taking nodes out of the cluster, and wiping their hosts.
 
+mod delete_node;
 mod etcd_member;
-mod forget;
 pub(super) mod reset;
 mod stop;
 mod wipe;
@@ -10,7 +10,7 @@ pub(super) const ACTIONS: super::Actions = &[
     ("stop-api-server", &stop::Stop),
     ("etcd-remove", &etcd_member::Remove),
     ("reset-host", &reset::Reset),
-    ("forget-node", &forget::Forget),
+    ("delete-node", &delete_node::DeleteNode),
     ("wipe-node", &wipe::Member),
     ("wipe-balancer", &wipe::BalancerHost),
 ];

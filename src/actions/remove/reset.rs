@@ -8,9 +8,6 @@ use crate::host::job;
 use crate::host::records::Component;
 use crate::model::component;
 
-const SCRIPT: &str =
-    concat!(include_str!("../../../remote/rollout/pods.sh"), include_str!("../../../remote/host/reset.sh"));
-
 pub(super) struct Reset;
 
 /// What a wipe deletes beyond kubeadm's files. Only a control-plane node that joins again has a use for them.
@@ -27,14 +24,12 @@ pub(in crate::actions) async fn wipe(run: &Run, node: &Node, step: &StepContext,
     }
     let kubelet = component::applied(run, node, Component::Kubelet);
     let returns = node.config.is_some() && !node.is_listed_absent();
-    let flag = |set: bool| if set { "yes" } else { "" };
     let socket = kubelet["criSocket"].as_str().unwrap_or_default();
-    let mut args = vec![run.current.etcd_data_dir(), socket, flag(for_good), flag(returns)];
-    if for_good || !node.is_control_plane() {
-        args.extend(run.leftovers(node).iter().map(|leftover| leftover.path));
-    }
+    let leftovers =
+        run.leftovers(node).into_iter().filter(|_| for_good || !node.is_control_plane()).map(|it| it.path).collect();
+    let script = scripts::Reset { etcd_data: run.current.etcd_data_dir(), socket, for_good, returns, leftovers };
     step.waiting("kubeadm reset");
-    run.job(node, step, "reset", SCRIPT, &args).await?;
+    run.job(node, step, script.command()).await?;
     if run.state_now(node).await?.has_cluster_state() {
         return Err(Error::failed(format!("{} still holds parts of the cluster after its reset", node.name)));
     }
@@ -47,7 +42,7 @@ impl Action for Reset {
         if !node.absent {
             let change =
                 Change::destructive("wipe what kubeadm left on the host").with_details(deletions(cluster, node, false));
-            return node.facts().has_cluster_state().then_some(change);
+            return node.shows(HostFacts::has_cluster_state).then_some(change);
         }
         // A host that goes on under another name is wiped in that name.
         let renamed = node.needs_cleanup && cluster.nodes.iter().any(|other| other.former_name() == Some(&node.name));
@@ -57,10 +52,12 @@ impl Action for Reset {
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         job::stop(&node.ssh).await?;
-        let (_, membership) =
-            wait::until(step, "etcd to have a quorum", Duration::from_secs(60), || run.survivor(Some(node))).await?;
+        let (_, membership) = wait::until(step, "etcd to have a quorum", Duration::from_secs(60), || async {
+            Ok(run.survivor(Some(node)).await?)
+        })
+        .await?;
         let here = |member: &&crate::clients::etcd::Member| {
-            member.name == node.name || member.address.is_some_and(|it| node.facts().has_address(it))
+            member.name == node.name || member.address.is_some_and(|it| node.shows(|facts| facts.has_address(it)))
         };
         if let Some(member) = membership.members.iter().find(here) {
             return Err(Error::refused(format!("{member} is listed, so its host is not wiped")));

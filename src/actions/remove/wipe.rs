@@ -11,10 +11,11 @@ pub(super) struct Member;
 #[async_trait]
 impl Action for Member {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        let what = if node.facts().has_etcd_data() { "Kubernetes, the keys and etcd's data" } else { "Kubernetes" };
+        let what =
+            if node.shows(HostFacts::has_etcd_data) { "Kubernetes, the keys and etcd's data" } else { "Kubernetes" };
         let details = deletions(cluster, node, true);
         let has_snapshots = cluster.leftovers(node).iter().any(|leftover| leftover.before.is_some());
-        (node.is_marked() || node.facts().has_cluster_state() || has_snapshots)
+        (node.is_marked() || node.shows(HostFacts::has_cluster_state) || has_snapshots)
             .then(|| Change::destructive(format!("wipe {what} from the host")).with_details(details))
     }
 

@@ -3,10 +3,10 @@
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::revive;
+use super::start;
 use crate::actions::join::kubeadm_join::{discovery, finish_join};
 use crate::actions::prelude::*;
-use crate::clients::nodes::{CONTROL_PLANE_ROLE, NodeObject, node_path, read_node};
+use crate::clients::nodes::{CONTROL_PLANE_ROLE, NodeObject, read_node};
 use crate::clients::token;
 use crate::engine::wait;
 use crate::host::records::Component;
@@ -24,24 +24,21 @@ impl Action for Finish {
             }
             (true, true) => "finish its join: its etcd member votes, so nothing is wiped",
             (true, false) => "finish its join",
-            _ if node.facts().kubelet_certificate_expired() => "replace its kubelet's expired certificate",
+            _ if node.shows(HostFacts::kubelet_certificate_expired) => "replace its kubelet's expired certificate",
             (false, true) => "start its control plane",
             (false, false) => "start its kubelet",
         };
         (node.action == NodeAction::Repair)
-            .then(|| Change::new(summary).with_details(Vec::from_iter(revive::expired(node))))
+            .then(|| Change::new(summary).with_details(Vec::from_iter(start::expired(node))))
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         if node.is_control_plane() {
-            revive::start(run, node, step).await?;
-        } else if node.facts().needs_kubelet_certificate() {
+            start::control_plane(run, node, step).await?;
+        } else if node.shows(HostFacts::needs_kubelet_certificate) {
             bootstrap_again(run, node).await?;
         } else {
-            let verb = if is_tended(run, node).await? { "start" } else { "restart" };
-            let script =
-                r#"rm -f /etc/kubernetes/bootstrap-kubelet.conf; systemctl start containerd; systemctl "$1" kubelet"#;
-            node.ssh.ok(Command::script("start-kubelet", script, [verb])).await?;
+            node.ssh.ok(scripts::StartKubelet { restart: !is_tended(run, node).await? }.command()).await?;
         }
         if node.is_half_joined() {
             run.watch().await?.node(step, &node.name, "its Node to register", NodeObject::is_tended).await?;
@@ -64,14 +61,14 @@ async fn bootstrap_again(run: &Run, node: &Node) -> Result<()> {
     let api = run.api().await?;
     let token = token::create(api).await?;
     let kubeconfig = discovery(run, &run.credentials().await?.admin.ca, token.value.expose_secret())?;
-    let script = Command::script("rebootstrap", include_str!("../../../remote/join/rebootstrap.sh"), [""; 0]);
+    let script = scripts::Rebootstrap {}.command();
     let done = node.ssh.ok(script.stdin(kubeconfig)).await;
     done.and(token::revoke(api, &token.secret_name).await)
 }
 
 /// The last things that `kubeadm join` does.
-async fn mark_as_kubeadm_would(run: &Run, node: &Node) -> Result<()> {
-    let (api, path) = (run.api().await?, node_path(&node.name));
+async fn mark_as_kubeadm_would(run: &Run, node: &Node) -> Check<()> {
+    let api = run.api().await?;
     let mut object =
         read_node(api, &node.name).await?.ok_or_else(|| Error::failed(format!("the Node {} is gone", node.name)))?;
     let mut patch = json!({"metadata": {"resourceVersion": object.resource_version}});
@@ -86,5 +83,5 @@ async fn mark_as_kubeadm_would(run: &Run, node: &Node) -> Result<()> {
         object.taints.extend(missing);
         patch["spec"] = json!({"taints": object.taints});
     }
-    api.patch(&path, &patch).await
+    api.nodes().patch_unless_changed(&node.name, &patch).await
 }

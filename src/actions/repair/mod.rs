@@ -2,12 +2,12 @@
 
 mod finish;
 mod register;
-mod revive;
+mod start;
 mod tidy;
 
 pub(super) const ACTIONS: super::Actions = &[
     ("tidy-host", &tidy::Tidy),
     ("register-nodes", &register::Register),
     ("finish-node", &finish::Finish),
-    ("revive-control-plane", &revive::Revive),
+    ("recover-control-plane", &start::Recover),
 ];

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::actions::prelude::*;
-use crate::clients::nodes::{NODES, list_nodes};
+use crate::clients::nodes::list_nodes;
 use crate::model::taints;
 
 pub(super) struct Register;
@@ -35,11 +35,9 @@ impl Action for Register {
             node.ssh.write(&[Pending::Join.file(&[Pending::REGISTERING.to_owned()])]).await?;
             let spec =
                 json!({"podCIDR": ranges.first(), "podCIDRs": ranges, "taints": taints::at_registration(run, node)});
-            api.create(
-                NODES,
-                &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node.name}, "spec": spec}),
-            )
-            .await?;
+            api.nodes()
+                .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node.name}, "spec": spec}))
+                .await?;
         }
         Ok(Outcome::Changed)
     }

@@ -8,7 +8,7 @@ pub(super) struct Tidy;
 #[async_trait]
 impl Action for Tidy {
     fn plan(&self, _: &Cluster, node: &Node) -> Option<Change> {
-        node.facts().has_scratch_files().then(|| Change::new("remove an earlier run's temporary files"))
+        node.facts()?.traces.scratch.then(|| Change::new("remove an earlier run's temporary files"))
     }
 
     async fn run(&self, _: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {

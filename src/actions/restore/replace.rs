@@ -2,20 +2,18 @@
 
 use super::stage;
 use crate::actions::join::kubeadm_join::record;
-use crate::actions::phases;
 use crate::actions::prelude::*;
 use crate::actions::remove::reset::{deletions, wipe};
 use crate::backup::Backup;
 use crate::clients::alarms;
-use crate::clients::nodes::node_path;
+use crate::decide::recovery::{self, Mending};
+
 use crate::engine::wait;
 use crate::host::{crash_loop, job};
 use crate::kubeadm::ConfigMaps;
 use crate::model::node::{NodeState, Role};
 use crate::model::operation::{Operation, Restore};
 
-const SET_ASIDE: &str =
-    concat!(include_str!("../../../remote/rollout/pods.sh"), include_str!("../../../remote/restore/set-aside.sh"));
 const KEPT: &str = "/var/lib/keelson/restore/replaced";
 
 pub(super) struct Restoring<'a> {
@@ -50,7 +48,7 @@ pub(super) struct Wipe;
 #[async_trait]
 impl Action for Wipe {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        let facts = node.facts();
+        let facts = node.facts()?;
         let files = restoring(cluster).ok()?.backup.other_files().into_iter().filter(|_| !node.absent);
         let kept = facts.has_etcd_data().then(|| match node.absent {
             true => "its database is deleted, because the host leaves".to_owned(),
@@ -78,10 +76,10 @@ impl Action for Wipe {
         let Restoring { order, backup } = restoring(run)?;
         let (files, kept) = (backup.other_files(), format!("{KEPT}/{}", order.id));
         let paths = files.iter().map(|file| file.path.as_str());
-        let args: Vec<&str> = [&kept, run.current.etcd_data_dir()].into_iter().chain(paths).collect();
+        let script = scripts::SetAside { kept: &kept, etcd_data: run.current.etcd_data_dir(), files: paths.collect() };
         job::stop(&node.ssh).await?;
         step.waiting("its control plane to stop");
-        run.job(node, step, "set-aside", SET_ASIDE, &args).await?;
+        run.job(node, step, script.command()).await?;
         wipe(run, node, step, node.absent).await?;
         if !node.absent {
             run.mark(node).await?.claim(&node.ssh).await?;
@@ -104,7 +102,7 @@ fn joining_again<'a>(cluster: &'a Cluster, first: &'a Node) -> impl Iterator<Ite
 }
 
 /// Passes if there was none to clear.
-async fn clear_alarms(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
+async fn clear_alarms(run: &Run, node: &Node, step: &StepContext) -> Check<()> {
     let cleared = alarms::clear(&run.etcd_on(node).await?).await?.join(" and ");
     if cleared.is_empty() {
         return Ok(());
@@ -130,11 +128,12 @@ impl Action for Start {
         // As after a join that was cut short, `apply` then sees to its Node.
         let work = [Pending::Join, Pending::Rotation, Pending::Verify].map(|work| work.file(&[]));
         node.ssh.write(&Vec::from_iter(work.into_iter().chain(backup.authorities().files()))).await?;
-        let script = phases!("restore/seed.sh", "rollout/pods.sh", "join/start.sh");
-        let args = [stage::FOLDER, run.current.etcd_data_dir()];
+        let seed = scripts::Seed { folder: stage::FOLDER, etcd_data: run.current.etcd_data_dir() };
+        run.phases(node, step, &run.current, seed.command()).await?;
+        let start = recovery::start(&run.state_now(node).await?, &Mending::default()).command();
         step.waiting("its control plane to start");
         let starting = async {
-            run.phases(node, step, &run.current, "seed", script, &args).await?;
+            run.phases(node, step, &run.current, start).await?;
             run.api_ready(node, step).await
         };
         // Until the snapshot's alarms are gone, neither the API server nor the kubelet can finish starting.
@@ -145,6 +144,7 @@ impl Action for Start {
             }
         };
         tokio::select! {
+            biased;
             started = crash_loop::watching(&node.ssh, starting) => started?,
             never = clearing => never,
         }
@@ -160,7 +160,7 @@ impl Action for Start {
         })
         .await?;
         for other in joining_again(run, node) {
-            run.api().await?.delete(&node_path(other)).await?;
+            run.api().await?.nodes().delete(other).await?;
         }
         record(run, node).await?;
         node.ssh.write(&[order.receipt()]).await?;

@@ -1,14 +1,13 @@
 //! Makes etcd's data folder from the backup on one host, before anything stops.
 
 use std::io::{self, Write};
-use std::net::SocketAddr;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio_util::io::StreamReader;
 
 use super::replace::restoring;
-use crate::actions::phases;
+
 use crate::actions::prelude::*;
 use crate::backup::Backup;
 use crate::error::OrFail;
@@ -16,7 +15,6 @@ use crate::host::records::Component;
 use crate::model::component;
 
 pub(super) const FOLDER: &str = "/var/lib/keelson/restore/staged";
-const PEER_PORT: u16 = 2380;
 
 struct Pipe(mpsc::Sender<Bytes>);
 
@@ -61,12 +59,18 @@ impl Action for Stage {
             .await?;
         reading.await.or_fail("cannot read the backup")??;
 
-        let peer = format!("https://{}", SocketAddr::new(node.address()?, PEER_PORT));
         let kubelet = component::applied(run, node, Component::Kubelet);
         let socket = kubelet["criSocket"].as_str().unwrap_or_default();
-        let args = [FOLDER, &backup.snapshot_sum, &node.name, &peer, &restoring.order.id, socket];
+        let script = scripts::StageSnapshot {
+            folder: FOLDER,
+            checksum: &backup.snapshot_sum,
+            name: &node.name,
+            peer_url: &node.peer_url()?,
+            token: &restoring.order.id,
+            socket,
+        };
         step.waiting("etcdutl");
-        run.phases(node, step, &run.current, "stage", phases!("restore/stage.sh"), &args).await?;
+        run.phases(node, step, &run.current, script.command()).await?;
         Ok(Outcome::Changed)
     }
 }

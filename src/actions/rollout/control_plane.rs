@@ -4,13 +4,14 @@
 //! running API server, whose requests then stall.
 
 use super::{quorum, rollback, staged_for};
-use crate::actions::phases;
 use crate::actions::prelude::*;
+use crate::actions::prepare::images;
 use crate::clients::{api, tls};
 use crate::engine::wait;
 use crate::host::crash_loop;
 use crate::host::records::Component;
 use crate::model::{certificate_names, component};
+use crate::{decide, versions};
 
 pub(super) struct Update;
 
@@ -31,15 +32,22 @@ impl Action for Update {
         let Some(update) = &node.control_plane_update else { return Ok(Outcome::Unchanged) };
         let began = jiff::Timestamp::now();
         run.still_as_planned(node, Component::ControlPlane).await?;
+        let newer_etcd = update.reconfigure && update.restarts_etcd && moves_etcd_up(run, node).await?;
         quorum::stop_api_server(run, node, step, quorum::Previous::Kept).await?;
 
-        let flag = |set: bool| if set { "yes" } else { "" };
-        let args = [&staged_for(run, node)?, flag(update.reconfigure), flag(update.renew), flag(update.restarts_etcd)];
+        let staged = staged_for(run, node)?;
+        let script = scripts::UpdateControlPlane {
+            staged: staged.as_deref(),
+            reconfigures: update.reconfigure,
+            renews: update.renew,
+            restarts_etcd: update.restarts_etcd,
+            newer_etcd,
+        };
         let settings =
             &certificate_names::keeping_names(run, node, if update.reconfigure { &run.desired } else { &run.current });
         step.waiting("kubeadm");
-        let script = phases!("rollout/pods.sh", "rollout/control-plane.sh");
-        crash_loop::watching(&node.ssh, run.phases(node, step, settings, "update", script, &args)).await?;
+
+        crash_loop::watching(&node.ssh, run.phases(node, step, settings, script.command())).await?;
         crash_loop::watching(&node.ssh, is_whole(run, node, step)).await?;
         if update.renew {
             serves_a_new_certificate(run, node, began).await?;
@@ -54,12 +62,19 @@ impl Action for Update {
     }
 }
 
+/// Only the kubeadm that is about to run knows which etcd it brings.
+async fn moves_etcd_up(run: &Run, node: &Node) -> Result<bool> {
+    let (images, now) = tokio::try_join!(images::listed(run, node), run.state_now(node))?;
+    let wanted = images.lines().filter(|image| image.contains("/etcd:")).find_map(versions::of_image);
+    wanted.map_or(Ok(false), |wanted| decide::etcd::moves_up(&node.name, &now, &wanted))
+}
+
 /// The API server is ready, and the controller manager and the scheduler have got as far as listening.
 pub(super) async fn is_whole(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
     run.api_ready(node, step).await?;
     // An etcd that has lost sight of its data starts an empty cluster, on which the API server is ready too.
     let membership = wait::until(step, "its etcd member", Duration::from_secs(60), || async {
-        run.etcd_on(node).await?.list(true).await
+        Ok(run.etcd_on(node).await?.list(true).await?)
     })
     .await?;
     let same = run.etcd.as_ref().is_none_or(|before| {
@@ -76,8 +91,8 @@ pub(super) async fn is_whole(run: &Run, node: &Node, step: &StepContext) -> Resu
         let arg = |name: &str| args.clone().rfind(|arg| arg["name"] == name).and_then(|arg| arg["value"].as_str());
         let host = arg("bind-address").filter(|it| !matches!(*it, "0.0.0.0" | "::")).unwrap_or("127.0.0.1");
         let port = arg("secure-port").and_then(|port| port.parse().ok()).unwrap_or(port);
-        wait::until(step, &format!("its {component} to listen"), Duration::from_secs(120), || {
-            tls::served(&node.ssh, host, port)
+        wait::until(step, &format!("its {component} to listen"), Duration::from_secs(120), || async {
+            Ok(tls::served(&node.ssh, host, port).await?)
         })
         .await?;
     }
@@ -86,11 +101,7 @@ pub(super) async fn is_whole(run: &Run, node: &Node, step: &StepContext) -> Resu
 
 async fn serves_a_new_certificate(run: &Run, node: &Node, began: jiff::Timestamp) -> Result<()> {
     let served = tls::served(&node.ssh, &node.address()?.to_string(), run.port()).await?.expiry;
-    let before = node
-        .facts()
-        .sections
-        .get("/etc/kubernetes/pki/apiserver.crt")
-        .and_then(|pem| crate::certificate::expiry(pem.as_bytes()));
+    let before = node.answer()?.pki.leaves.get("apiserver.crt").map(|it| it.expiry);
     match served.filter(|expiry| Some(*expiry) != before && *expiry > began) {
         Some(_) => Ok(()),
         None => Err(Error::failed(format!("{} still serves its old certificate", node.name))),

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::actions::outdated;
 use crate::actions::prelude::*;
 use crate::clients::evict::Eviction;
-use crate::clients::nodes::{node_path, read_node};
+use crate::clients::nodes::read_node;
 use crate::clients::pods::{self, Pod};
 use crate::engine::wait;
 
@@ -71,7 +71,7 @@ impl Action for Evict {
             if node.is_usable() {
                 node.ssh.write(&[Pending::Uncordon.file(&[])]).await?;
             }
-            api.patch(&node_path(&node.name), &json!({"spec": {"unschedulable": true}})).await?;
+            api.nodes().patch(&node.name, &json!({"spec": {"unschedulable": true}})).await?;
         }
         run.unless_interrupted(evict(run, node, step)).await?;
         Ok(Outcome::Changed)
@@ -91,7 +91,7 @@ impl Action for Uncordon {
         if Pending::Uncordon.read(&node.ssh).await?.is_none() {
             return Ok(Outcome::Unchanged);
         }
-        run.api().await?.patch(&node_path(&node.name), &json!({"spec": {"unschedulable": null}})).await?;
+        run.api().await?.nodes().patch(&node.name, &json!({"spec": {"unschedulable": null}})).await?;
         Pending::clear(&node.ssh, &[Pending::Uncordon]).await?;
         Ok(Outcome::Changed)
     }

@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
-use super::{control_plane, pods_script, quorum, staged_for};
-use crate::actions::phases;
+use super::{control_plane, quorum, staged_for};
+
 use crate::actions::prelude::*;
 use crate::clients::nodes::NodeObject;
 use crate::host::records::Component;
@@ -43,21 +43,24 @@ impl Action for Update {
             "kubelet" => version > target,
             _ => node.program_version("kubeadm").is_some_and(|it| it > *target),
         };
-        let programs = Vec::from_iter(["kubeadm", "kubectl", "kubelet"].into_iter().filter(|it| !lowers(it))).join(" ");
+        let programs = Vec::from_iter(["kubeadm", "kubectl", "kubelet"].into_iter().filter(|it| !lowers(it)));
         let new_minor = quorum::kubelet_restarts_pods(run, node);
         // A kubelet must not be newer than its API server, and the endpoint still leads to older ones.
         let own_server = format!("https://{}", SocketAddr::new(node.address()?, run.port()));
-        let health_port =
-            run.desired.kubelet["healthzPort"].as_u64().filter(|port| *port != 0).unwrap_or(10248).to_string();
-        let args: [&str; 4] =
-            [&staged_for(run, node)?, if new_minor { &own_server } else { "" }, &health_port, &programs];
+        let health_port = run.desired.kubelet["healthzPort"].as_u64().filter(|port| *port != 0).unwrap_or(10248);
+        let staged = staged_for(run, node)?;
+        let script = scripts::UpdateKubelet {
+            staged: staged.as_deref(),
+            programs,
+            server: new_minor.then_some(&own_server),
+            health_port,
+        };
         let restarting = async {
             if new_minor {
                 quorum::stop_api_server(run, node, step, quorum::Previous::NotKept).await?;
             }
             step.waiting("its kubelet to restart");
-            run.phases(node, step, &run.desired, "kubelet", phases!("rollout/pods.sh", "rollout/kubelet.sh"), &args)
-                .await
+            run.phases(node, step, &run.desired, script.command()).await
         };
         let mut restarted = restarting.await;
         if new_minor {
@@ -87,7 +90,7 @@ async fn bring_back(run: &Run, node: &Node, step: &StepContext, failed: bool) ->
         }
         // A script that was killed, or whose host restarted, has left the manifests aside.
         job::stop(&node.ssh).await?;
-        run.job(node, step, "start-pods", pods_script!("start_pods; systemctl start kubelet"), &[]).await?;
+        run.job(node, step, scripts::StartPods {}.command()).await?;
     }
     crash_loop::watching(&node.ssh, control_plane::is_whole(run, node, step)).await?;
     Pending::clear(&node.ssh, &[Pending::Update]).await

@@ -7,6 +7,10 @@ pub(super) mod quorum;
 pub(super) mod rollback;
 mod upload;
 
+use crate::error::Result;
+use crate::model::cluster::Cluster;
+use crate::model::node::Node;
+
 pub(super) const ACTIONS: super::Actions = &[
     ("evict-pods", &cordon::Evict { stale: false }),
     ("evict-stale-pods", &cordon::Evict { stale: true }),
@@ -18,22 +22,11 @@ pub(super) const ACTIONS: super::Actions = &[
 ];
 
 /// Where an upgrade's binaries wait until the node's turn comes.
-pub(super) fn staged(cluster: &crate::model::cluster::Cluster) -> crate::error::Result<String> {
+pub(super) fn staged(cluster: &Cluster) -> Result<String> {
     Ok(format!("{}/bin/{}", crate::host::layout::RECORDS, cluster.version()?))
 }
 
-/// As an argument to a script: empty unless the node has staged programs.
-fn staged_for(
-    cluster: &crate::model::cluster::Cluster,
-    node: &crate::model::node::Node,
-) -> crate::error::Result<String> {
-    if node.needs_programs() { staged(cluster) } else { Ok(String::new()) }
+/// That folder, if the node has programs there.
+pub(super) fn staged_for(cluster: &Cluster, node: &Node) -> Result<Option<String>> {
+    (node.needs_programs() && !node.is_entering()).then(|| staged(cluster)).transpose()
 }
-
-/// A line of script that calls the functions of `pods.sh`.
-macro_rules! pods_script {
-    ($line:literal) => {
-        concat!("set -euo pipefail\n", include_str!("../../../remote/rollout/pods.sh"), $line)
-    };
-}
-use pods_script;

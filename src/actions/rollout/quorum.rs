@@ -1,14 +1,12 @@
 //! Stops a control-plane node only while the others can do without it.
 
-use super::pods_script;
-use crate::actions::balancer::withdraw;
+use crate::actions::balancer::disable;
 use crate::actions::prelude::*;
-use crate::clients::api;
+
 use crate::clients::etcd::Membership;
 use crate::engine::wait;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const STOP: &str = pods_script!(r#"[[ ! $1 ]] || keep_previous; stop_pods "${PODS[@]:1}""#);
 
 /// A static pod's id is a hash of the kubelet's own types, so a kubelet of another minor replaces every static pod.
 pub(super) fn kubelet_restarts_pods(cluster: &Cluster, node: &Node) -> bool {
@@ -23,7 +21,7 @@ fn restarts_etcd(cluster: &Cluster, node: &Node) -> bool {
 
 /// Whether the API is down while the node's control plane restarts.
 pub(super) fn causes_outage(cluster: &Cluster, node: &Node) -> bool {
-    withdraw::is_outage(cluster, node) || (restarts_etcd(cluster, node) && is_outage(cluster))
+    disable::is_outage(cluster, node) || (restarts_etcd(cluster, node) && is_outage(cluster))
 }
 
 /// With fewer than three voters, etcd has no quorum while any of them restarts. The plan shows that as an outage.
@@ -53,12 +51,12 @@ async fn allows(run: &Run, node: &Node, step: &StepContext, survives: fn(&Member
 /// Waits until the node's API server is not the only one that is ready, unless the plan showed that outage.
 pub(super) async fn is_covered(run: &Run, node: &Node, step: &StepContext) -> Result<()> {
     let others = || run.control_plane().filter(|other| other.is_active() && other.name != node.name);
-    let ready = async |node: &Node| api::ready(&run.api_server(node).await?).await;
-    if others().next().is_none() || ready(node).await.is_err() {
+
+    if others().next().is_none() || run.serves(node).await.is_err() {
         return Ok(());
     }
     let covered = wait::until(step, "another API server to be ready", PATIENCE, || async {
-        futures::future::select_ok(others().map(|other| Box::pin(ready(other)))).await.map(drop)
+        futures::future::select_ok(others().map(|other| Box::pin(run.serves(other)))).await.map(drop)
     });
     run.unless_interrupted(covered).await
 }
@@ -85,7 +83,7 @@ async fn hand_over_leadership(run: &Run, node: &Node, step: &StepContext) -> Res
             .filter_map(|other| membership.voters().find(|member| member.name == other.name && member.healthy))
             .next();
         let Some(heir) = heir.filter(|heir| heir.id != status.id) else { return Ok(()) };
-        etcd.hand_over_to(heir.id).await.map_err(|error| error.with_kind(crate::error::Kind::Unreachable))
+        etcd.hand_over_to(heir.id).await.or_else(wait::not_yet)
     })
     .await
 }
@@ -116,8 +114,8 @@ pub(in crate::actions) async fn stop_api_server(
     run.still_locked()?;
     node.ssh.write(&[Pending::Update.file(&[])]).await?;
     step.waiting("its API server to stop");
-    run.job(node, step, "stop", STOP, &[if files == Previous::Kept { "keep" } else { "" }]).await?;
-    withdraw::close_connections(run, node).await?;
+    run.job(node, step, scripts::StopApiServer { keeps_previous: files == Previous::Kept }.command()).await?;
+    disable::close_connections(run, node).await?;
     // The API server took a while to stop, in which another member may have failed.
     is_spared().await
 }

@@ -1,16 +1,26 @@
 //! Gives a node back the control plane that it had, after an update that left it unhealthy.
 
-use super::{pods_script, quorum};
+use super::quorum;
 use crate::actions::prelude::*;
+use crate::decide::etcd::Undo;
+
 use crate::host::layout::ETCD_MANIFEST;
+use crate::host::records::Component;
 use crate::host::{crash_loop, job};
 
-const RESTORE: &str = pods_script!("restore_previous");
+/// Decides how the change is undone, and has the node's record follow an etcd that cannot go back.
+pub(in crate::actions) async fn prepare_undo(run: &Run, node: &Node, now: &HostFacts) -> Result<Undo> {
+    let answers = async { run.etcd_on(node).await?.status().await };
+    let undo = Undo::new(now, now.static_pods.runs("etcd") && answers.await.is_ok());
+    let kept = undo.etcd_manifest.as_ref().filter(|_| undo.keeps_newer_etcd);
+    if let Some(((_, checksum), record)) = kept.zip(now.records.applied.get(&Component::ControlPlane)) {
+        node.ssh.write(&[record.amended(Component::ControlPlane, ETCD_MANIFEST, checksum)]).await?;
+    }
+    Ok(undo)
+}
 
 pub(in crate::actions) async fn forget_previous(node: &Node) -> Result<()> {
-    // Half of the folder would pass for all of it.
-    let script = "cd /var/lib/keelson && rm -rf previous.new && if [[ -d previous ]]; then mv previous previous.new && rm -r previous.new; fi";
-    node.ssh.ok(Command::script("forget-previous", script, [""; 0])).await?;
+    node.ssh.ok(scripts::ForgetPrevious {}.command()).await?;
     Pending::clear(&node.ssh, &[Pending::Update]).await
 }
 
@@ -37,15 +47,19 @@ impl Action for Rollback {
             return Ok(Outcome::Unchanged);
         }
         job::stop(&node.ssh).await?;
-        // With its old manifest back, an etcd that works restarts.
         let now = run.state_now(node).await?;
-        let previous = now.previous_checksum(ETCD_MANIFEST);
-        if now.has_process("etcd") && previous.is_some() && previous != now.checksum(ETCD_MANIFEST) {
+        let undo = prepare_undo(run, node, &now).await?;
+        if undo.restarts_etcd && now.static_pods.runs("etcd") {
             quorum::allows_restart(run, node, step).await?;
         }
         quorum::is_covered(run, node, step).await?;
         step.waiting("its previous files to be restored");
-        run.job(node, step, "rollback", RESTORE, &[]).await?;
+        let script = scripts::RollBack {
+            restores: undo.restores,
+            etcd_manifest: undo.etcd_path(),
+            restarts_etcd: undo.restarts_etcd,
+        };
+        run.job(node, step, script.command()).await?;
         crash_loop::watching(&node.ssh, run.api_ready(node, step)).await?;
         forget_previous(node).await?;
         step.warn(format!("{} has its previous configuration again", node.name));

@@ -1,15 +1,16 @@
 //! Brings kubeadm's ConfigMaps, CoreDNS and kube-proxy up to date, once every control-plane node is.
 
+use k8s_openapi::api::apps::v1::DaemonSet;
 use serde_json::json;
 
+use crate::actions::outdated;
 use crate::actions::prelude::*;
-use crate::actions::{outdated, phases};
-use crate::clients::dns::CORE_DNS;
+use crate::clients::dns::CoreDns;
 use crate::clients::token;
 use crate::kubeadm::{ConfigMaps, diff};
 use crate::model::shared_settings::Comparison;
 
-const KUBE_PROXY: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
+const KUBE_PROXY: &str = "kube-proxy";
 
 pub(super) struct Upload;
 
@@ -71,24 +72,26 @@ impl Action for Upload {
         }
         let Reach { upgraded, dns, proxy, proxy_restarts } = Reach::of(run);
         // An add-on that the cluster does without is not brought back.
-        let dns = dns && api.get(CORE_DNS).await?.is_some();
-        let proxy = proxy && api.get(KUBE_PROXY).await?.is_some();
+        let dns = dns && CoreDns::read(api).await?.is_some();
+        let proxy = proxy && api.system::<DaemonSet>().get(KUBE_PROXY).await?.is_some();
         let wanted = [
             (true, "upload-config all"),
             (upgraded, "bootstrap-token --skip-token-print"),
             (dns, "addon coredns"),
             (proxy, "addon kube-proxy"),
         ];
-        let args: Vec<&str> = wanted.into_iter().filter_map(|(wanted, phase)| wanted.then_some(phase)).collect();
+        let phases = wanted.into_iter().filter_map(|(wanted, phase)| wanted.then_some(phase)).collect();
         step.waiting("kubeadm");
-        run.phases(node, step, &run.desired, "upload", phases!("rollout/upload.sh"), &args).await?;
+        run.phases(node, step, &run.desired, scripts::Upload { phases }.command()).await?;
         for name in token::leftovers(api).await? {
             token::revoke(api, &name).await?;
         }
         if proxy && proxy_restarts {
             // Its pods read their ConfigMap only when they start.
             let annotations = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now()});
-            api.patch(KUBE_PROXY, &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}})).await?;
+            api.system::<DaemonSet>()
+                .patch(KUBE_PROXY, &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))
+                .await?;
         }
         run.comparison.record.save(api).await?;
         Ok(Outcome::Changed)

@@ -9,9 +9,10 @@ use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{CommandExecute, CommandOutput, Context, FileRead, HttpSend, OsEnv, Signer};
 use ring::{digest, hmac};
 
-use crate::balancer::http::{self as api, CALL_DEADLINE, root_cause};
+use crate::balancer::http::{self as api, CALL_DEADLINE};
 use crate::error::{Error, OrFail, Result};
 use crate::secret;
+use crate::web::root_cause;
 
 pub(super) struct Credentials {
     context: Context,

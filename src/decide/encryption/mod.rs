@@ -77,9 +77,9 @@ fn check_switch(cluster: &Cluster) -> Result<()> {
 
 /// A wipe removes the key, so a node that stays must have it too.
 pub(crate) fn check_loss_of_key(cluster: &Cluster, leaving: &Node) -> Result<()> {
-    let key = leaving.facts().sections.get(ENCRYPTION).filter(|_| cluster.encryption.highest > Stage::Off);
+    let key = leaving.encryption_key().filter(|_| cluster.encryption.highest > Stage::Off);
     let mut staying = cluster.control_plane().filter(|node| node.is_active());
-    if key.is_none() || staying.any(|node| node.facts().sections.get(ENCRYPTION) == key) {
+    if key.is_none() || staying.any(|node| node.encryption_key() == key) {
         return Ok(());
     }
     refusal(

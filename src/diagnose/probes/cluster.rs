@@ -1,27 +1,27 @@
 //! A running cluster: etcd, the control plane, the Nodes, certificates, versions, and what a join needs.
 
-use std::sync::Arc;
-
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
-use http::{Method, StatusCode};
+use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
 
 use super::host::COMPONENT_PORTS;
 use super::survey::Surveys;
 use super::{Mode, Scope, bounded};
 use crate::clients::etcd::Membership;
-use crate::clients::https::{self, Https, Identity};
-use crate::clients::tls::{self, Anyone};
+use crate::clients::https::{self, Https};
+use crate::clients::tls;
 use crate::diagnose::evidence;
 use crate::diagnose::finding::Finding;
 use crate::error::Result;
-use crate::host::layout;
+use crate::host::facts::HostFacts;
+use crate::host::facts::KubeletCertificate;
+
+use crate::decide;
 use crate::inventory::Cni;
 use crate::model::cluster::{Cluster, ClusterState};
 use crate::model::node::{Node, NodeState};
 use crate::model::versions::SKEW;
-use crate::{certificate, decide};
 
 const SOON: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// The logs of a few sick nodes tell as much as those of many.
@@ -65,7 +65,7 @@ pub(super) fn judge(scope: Scope, surveys: &Surveys, now: Timestamp) -> Vec<Find
             .with_fix("To test hosts that have no cluster yet, run `keelson check`.");
         return (scope.mode == Mode::Doctor).then_some(none).into_iter().collect();
     }
-    let nodes = scope.nodes().filter(|node| node.is_usable() && node.facts().has_cluster_state());
+    let nodes = scope.nodes().filter(|node| node.is_usable() && node.shows(HostFacts::has_cluster_state));
     let mut found: Vec<Finding> = nodes.clone().filter_map(|node| certificates(node, now)).collect();
     match &cluster.etcd {
         Some(membership) => found.extend(etcd(cluster, membership)),
@@ -109,7 +109,8 @@ pub(super) fn etcd(cluster: &Cluster, membership: &Membership) -> Vec<Finding> {
             _ if member.healthy || (member.alive && !membership.quorum) => return None,
             _ if member.alive => Finding::error("etcd-member-unhealthy", format!("{member} {}", member.condition())),
             Some(node)
-                if !node.absent && (node.facts().has_etcd_data() || node.is_entering() && !node.needs_cleanup) =>
+                if !node.absent
+                    && (node.shows(HostFacts::has_etcd_data) || node.is_entering() && !node.needs_cleanup) =>
             {
                 Finding::error("control-plane-down", format!("{member} does not answer"))
             }
@@ -130,15 +131,14 @@ fn expiring(what: &str, expiry: Timestamp, now: Timestamp) -> Option<Finding> {
 }
 
 fn certificates(node: &Node, now: Timestamp) -> Option<Finding> {
-    let facts = node.facts();
-    let read = |section| facts.sections.get(section).and_then(|pem| certificate::expiry(pem.as_bytes()));
+    let pki = &node.facts()?.pki;
     // A kubelet renews its own in good time, if it is running.
-    let kubelet = read("kubelet-certificate")
-        .filter(|expiry| *expiry < now)
-        .map(|it| ("the kubelet's certificate".to_owned(), it));
-    let authority =
-        read(layout::CA_CERTIFICATE).filter(|_| node.is_control_plane()).map(|it| ("pki/ca.crt".to_owned(), it));
-    let (what, expiry) = [facts.first_expiry(), kubelet, authority].into_iter().flatten().min_by_key(|it| it.1)?;
+    let kubelet = match pki.kubelet {
+        KubeletCertificate::Expires(expiry) if expiry < now => Some(("the kubelet's certificate".to_owned(), expiry)),
+        _ => None,
+    };
+    let authority = pki.ca.as_ref().filter(|_| node.is_control_plane()).map(|it| ("pki/ca.crt".to_owned(), it.expiry));
+    let (what, expiry) = [pki.first_expiry(), kubelet, authority].into_iter().flatten().min_by_key(|it| it.1)?;
     Some(expiring(&what, expiry, now)?.on(&node.name))
 }
 
@@ -148,7 +148,7 @@ fn readiness(cluster: &Cluster, node: &Node) -> Option<Finding> {
         _ if node.state == NodeState::Blank => {
             Some(finding("it has not joined the cluster").softened().with_fix("Run `keelson apply`."))
         }
-        _ if !node.facts().runs("kubelet.service") => Some(finding("its kubelet is not running")),
+        _ if node.shows(|facts| !facts.runs_kubelet()) => Some(finding("its kubelet is not running")),
         None => cluster.api.as_ref().map(|_| finding("there is no Node of this name")),
         Some(object) if object.ready => None,
         Some(object) if cluster.cni() == Cni::None && !object.lost => Some(finding(&object.message).softened()),
@@ -241,9 +241,8 @@ async fn joining(scope: Scope<'_>) -> Result<Vec<Finding>> {
     };
 
     // Nothing secret is sent, and only the status is read.
-    let nobody = https::builder().dangerous().with_custom_certificate_verifier(Arc::new(Anyone)).with_no_client_auth();
-    let server = Https::new(&node.ssh, node.address()?, cluster.port(), "kubernetes", &Identity(Arc::new(nobody)));
-    let answer = server.request(Method::GET, "/api/v1/namespaces/kube-public/configmaps/cluster-info", None).await?;
+    let server = Https::new(&node.ssh, node.address()?, cluster.port(), "kubernetes", &tls::anonymous());
+    let answer = server.request(https::get("/api/v1/namespaces/kube-public/configmaps/cluster-info")?).await?;
     let text = format!("an anonymous request for cluster-info gets: {}", answer.message());
     let anonymous = match answer.status {
         StatusCode::OK => None,

@@ -11,7 +11,7 @@ use crate::model::pool::Pool;
 pub(super) fn by_apply(cluster: &Cluster, node: &Node, cause: &str) -> bool {
     match cause {
         "lb-member-missing" | "lb-member-drained" => {
-            (!node.facts().has_cluster_state() || node.is_entering() || node.is_pending(Pending::Rotation))
+            (node.shows(|facts| !facts.has_cluster_state()) || node.is_entering() || node.is_pending(Pending::Rotation))
                 && cluster.pools.iter().all(Pool::is_managed)
         }
         "etcd-stale-member" | "etcd-learner-not-started" | "control-plane-down" | "node-not-ready" => {

@@ -14,8 +14,9 @@ const HARMFUL_SKEW: f64 = 60.0;
 pub(super) fn judge(scope: Scope, surveys: &Surveys) -> Vec<Finding> {
     let read = |node: &Node, section: &str| Some(surveys.get(&node.name)?.value(section)?.to_lowercase());
     let host_name = |node: &Node| Some(read(node, "uname")?.split_whitespace().nth(1)?.to_owned());
-    let address =
-        |node: &Node| node.addresses.first().filter(|it| node.facts().has_address(**it)).map(ToString::to_string);
+    let address = |node: &Node| {
+        node.addresses.first().filter(|it| node.shows(|facts| facts.has_address(**it))).map(ToString::to_string)
+    };
     let mut found = shared(scope, "address", address, |text| Finding::error("wrong-advertise-address", text));
     for (what, section) in [("machine id", "machine-id"), ("product UUID", "product-uuid")] {
         found.extend(shared(
@@ -65,7 +66,7 @@ fn shared(
 fn mtus(scope: Scope) -> Option<Finding> {
     let mut by_mtu: BTreeMap<u32, Vec<String>> = BTreeMap::new();
     for node in scope.nodes() {
-        let mtu = node.addresses.first().and_then(|address| node.facts().mtu(*address));
+        let mtu = node.addresses.first().and_then(|address| node.facts()?.mtu(*address));
         mtu.into_iter().for_each(|mtu| by_mtu.entry(mtu).or_default().push(node.name.clone()));
     }
     let sizes: Vec<String> = by_mtu.iter().map(|(mtu, hosts)| format!("{mtu} on {}", some_of(hosts))).collect();

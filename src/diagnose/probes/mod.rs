@@ -8,11 +8,11 @@ mod fixes;
 mod fleet;
 mod host;
 pub(crate) mod install_config;
+mod listener;
 mod observed;
 mod paths;
 mod proxy;
 mod ranges;
-mod responder;
 mod software;
 mod survey;
 #[cfg(test)]
@@ -23,11 +23,12 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::{BoxFuture, join_all};
 
-use self::responder::ProbeListeners;
+use self::listener::ProbeListeners;
 use self::survey::{Survey, Surveys};
 use super::finding::{self, Finding};
 use crate::engine::StepContext;
 use crate::error::{Error, Result};
+use crate::host::facts::HostFacts;
 use crate::model::cluster::{Cluster, ClusterState};
 use crate::model::node::{Node, NodeAction, NodeState, Role};
 use crate::observe::Live;
@@ -50,9 +51,9 @@ pub(crate) enum Mode {
 pub(crate) struct Scope<'a> {
     pub(crate) cluster: &'a Live,
     pub(crate) mode: Mode,
-    /// How long a balancer gets to notice the responders.
+    /// How long a balancer gets to notice the listeners.
     pub(crate) patience: Duration,
-    /// Another run holds the lock, so a responder could take a port from its kubeadm.
+    /// Another run holds the lock, so a listener could take a port from its kubeadm.
     pub(crate) busy: bool,
 }
 
@@ -78,7 +79,7 @@ impl<'a> Scope<'a> {
 
     /// Nothing of Kubernetes should be running on it.
     fn is_blank(self, node: &Node) -> bool {
-        self.is_new(node) && !node.facts().has_cluster_state()
+        self.is_new(node) && node.shows(|facts| !facts.has_cluster_state())
     }
 
     /// Whether this node's problems are reported.
@@ -91,7 +92,7 @@ impl<'a> Scope<'a> {
         let cluster = self.cluster;
         cluster.state == ClusterState::Absent
             && cluster.conflict.is_none()
-            && !self.nodes().any(|node| node.facts().has_cluster_state())
+            && !self.nodes().any(|node| node.shows(HostFacts::has_cluster_state))
     }
 }
 
@@ -163,20 +164,20 @@ pub(crate) fn examine<'a>(
     })
 }
 
-/// The probes that need responders. The balancer's health checks get their time while the ports are dialled.
+/// The probes that need listeners. The balancer's health checks get their time while the ports are dialled.
 async fn network(scope: Scope<'_>, surveys: &Surveys, step: &StepContext) -> Vec<Finding> {
-    let (trial, mut found) = balancer::LbTest::plan(scope, surveys);
-    // Before a responder exists, whatever answers at the endpoint is the balancer itself.
+    let (test, mut found) = balancer::LbTest::plan(scope, surveys);
+    // Before a listener exists, whatever answers at the endpoint is the balancer itself.
     found.extend(balancer::glance(scope).await);
     step.waiting("the ports between the hosts");
-    let (mut responders, failures) = ProbeListeners::start(scope, surveys, trial.as_ref()).await;
+    let (mut listeners, failures) = ProbeListeners::start(scope, surveys, test.as_ref()).await;
     found.extend(failures);
-    found.extend(paths::examine(scope, surveys, &responders, None).await);
-    if let Some(trial) = trial {
-        step.waiting(format!("{} to send traffic to the responders", scope.cluster.inventory.endpoint));
-        found.extend(trial.run(scope, &mut responders).await);
+    found.extend(paths::examine(scope, surveys, &listeners, None).await);
+    if let Some(test) = test {
+        step.waiting(format!("{} to send traffic to the listeners", scope.cluster.inventory.endpoint));
+        found.extend(test.run(scope, &mut listeners).await);
     }
-    found.extend(responders.stop(|_| true).await);
+    found.extend(listeners.stop(|_| true).await);
     found.extend(balancer::forgotten(scope, step).await);
     found
 }

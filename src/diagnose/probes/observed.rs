@@ -94,14 +94,15 @@ fn balancer(scope: Scope, pool: &Pool) -> Vec<Finding> {
 
 fn hairpins(scope: Scope) -> Vec<Finding> {
     let (cluster, endpoint) = (scope.cluster, &scope.cluster.inventory.endpoint.host);
-    let routed = scope.nodes().filter(|node| scope.covers(node) && node.facts().swallows(endpoint)).map(|node| {
-        let finding =
-            Finding::error("lb-hairpin", format!("a local route keeps its traffic for {endpoint} on the host"));
-        match node.is_control_plane() {
-            true => handled(finding).on(&node.name),
-            false => finding.with_fix("Take this worker out of the balancer's pool.").on(&node.name),
-        }
-    });
+    let routed =
+        scope.nodes().filter(|node| scope.covers(node) && node.shows(|facts| facts.swallows(endpoint))).map(|node| {
+            let finding =
+                Finding::error("lb-hairpin", format!("a local route keeps its traffic for {endpoint} on the host"));
+            match node.is_control_plane() {
+                true => handled(finding).on(&node.name),
+                false => finding.with_fix("Take this worker out of the balancer's pool.").on(&node.name),
+            }
+        });
     let mut found: Vec<Finding> = routed.collect();
     let known = cluster.pools.iter().find(|pool| pool.hairpin() != Hairpin::None);
     if let Some(pool) = known.filter(|_| found.is_empty() && scope.mode != Mode::Apply && !cluster.redirects_to_self())

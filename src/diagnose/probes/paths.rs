@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::responder::ProbeListeners;
+use super::listener::ProbeListeners;
 use super::survey::Surveys;
 use super::{Scope, bounded};
 use crate::diagnose::finding::{Finding, some_of};
@@ -52,10 +52,10 @@ pub(super) enum Outcome {
 pub(super) async fn examine<'a>(
     scope: Scope<'a>,
     surveys: &Surveys,
-    responders: &ProbeListeners,
+    listeners: &ProbeListeners,
     only: Option<&Node>,
 ) -> Vec<Finding> {
-    let paths = plan(scope, surveys, responders, only);
+    let paths = plan(scope, surveys, listeners, only);
     let outcomes = bounded(paths.iter().map(|path| dial(path).boxed()).collect()).await;
     judge(scope, paths.iter().zip(outcomes))
 }
@@ -63,7 +63,7 @@ pub(super) async fn examine<'a>(
 pub(super) fn plan<'a>(
     scope: Scope<'a>,
     surveys: &Surveys,
-    responders: &ProbeListeners,
+    listeners: &ProbeListeners,
     only: Option<&Node>,
 ) -> Vec<Path<'a>> {
     let nodes = scope.nodes().filter(|node| node.is_usable() && node.error.is_none());
@@ -78,13 +78,13 @@ pub(super) fn plan<'a>(
     }
     ends.retain(|(from, to, _)| only.is_none_or(|node| from.name == node.name || to.name == node.name));
     let behind = |to: &Node, port: u16| {
-        let responder = responders.get(&to.name);
+        let listener = listeners.get(&to.name);
         let reachable = |address: Option<IpAddr>| address.is_none_or(|it| to.addresses.first() == Some(&it));
         let listens =
             surveys.get(&to.name).is_some_and(|it| it.listeners().any(|it| it.port == port && reachable(it.address)));
-        match responder {
+        match listener {
             Some(it) if it.echoes.contains(&port) && port == KUBELET_PORT => Behind::Echo,
-            Some(it) if it.echoes.contains(&port) || it.greets == Some(Ok(port)) => Behind::ProbeListener,
+            Some(it) if it.echoes.contains(&port) || it.serves == Some(Ok(port)) => Behind::ProbeListener,
             _ if listens => Behind::Service,
             _ => Behind::Nothing,
         }
@@ -97,7 +97,7 @@ async fn dial(path: &Path<'_>) -> Outcome {
     match path.from.ssh.tunnel(&address.to_string(), path.port).await {
         Ok(mut stream) if path.behind == Behind::Echo => {
             if !echoes(&mut stream, 1).await {
-                return Outcome::Unknown("the responder did not answer".into());
+                return Outcome::Unknown("the listener did not answer".into());
             }
             if echoes(&mut stream, LARGE).await { Outcome::Open } else { Outcome::Stalled }
         }

@@ -26,7 +26,7 @@ pub(super) fn links(facts: &HostFacts) -> impl Iterator<Item = &(String, IpNet)>
 }
 
 pub(super) fn judge(it: Subject) -> Vec<Finding> {
-    let (network, facts) = (&it.cluster.inventory.network, it.node.facts());
+    let (network, Some(facts)) = (&it.cluster.inventory.network, it.node.facts()) else { return Vec::new() };
     let mut used: Vec<(IpNet, String)> = links(facts).map(|(name, net)| (*net, format!("{net} on {name}"))).collect();
     used.extend(
         it.survey

@@ -28,7 +28,10 @@ fn programs(it: Subject) -> Vec<Finding> {
 
     let skewed = ["kubeadm", "kubelet"].into_iter().filter(|name| it.survey.has(name)).filter_map(|name| {
         let wanted = it.cluster.inventory.kubernetes.as_ref()?;
-        let said = it.survey.value(&format!("{name}-version")).or(it.node.facts().version_line(name));
+        let said = it
+            .survey
+            .value(&format!("{name}-version"))
+            .or(it.node.facts().and_then(|facts| facts.software.version_line(name)));
         let Some(found) =
             said.and_then(|text| text.rsplit_once('v')).and_then(|(_, version)| version.parse::<Version>().ok())
         else {

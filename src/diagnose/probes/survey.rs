@@ -11,13 +11,11 @@ use super::{Scope, bounded};
 use crate::clients::cri::{self, Runtime};
 use crate::diagnose::finding::Finding;
 use crate::error::{Error, Result};
-use crate::host::facts::Sections;
+use crate::host::scripts;
+use crate::host::sections::Sections;
 use crate::model::cluster::Cluster;
 use crate::model::node::Node;
 use crate::model::node_config::kubelet_part;
-use crate::ssh::Command;
-
-const SCRIPT: &str = include_str!("../../../remote/probes/survey.sh");
 
 /// By node.
 pub(in crate::diagnose) type Surveys = BTreeMap<String, Survey>;
@@ -101,14 +99,13 @@ pub(super) async fn gather<'a>(scope: Scope<'a>, nodes: Vec<&'a Node>) -> (Surve
 }
 
 async fn survey(cluster: &Cluster, node: &Node, new: bool, with_runtime: bool) -> Result<Survey> {
-    let etcd_data = if node.is_control_plane() { cluster.desired.etcd_data_dir() } else { "" };
-    let resolv_conf = match cluster.current.kubelet["resolvConf"].as_str() {
-        // The kubelet takes an empty name to mean that pods inherit nothing.
-        Some("") => "/dev/null",
-        file => file.unwrap_or_default(),
-    };
-    let known = ["kubeadm", "kubelet"].map(|name| node.facts().version_line(name).map_or("", |_| name)).join(" ");
-    let command = Command::script("survey", SCRIPT, [if new { "new" } else { "" }, etcd_data, resolv_conf, &known]);
+    let etcd_data = node.is_control_plane().then(|| cluster.desired.etcd_data_dir());
+    // The kubelet takes an empty name to mean that pods inherit nothing.
+    let resolv_conf =
+        cluster.current.kubelet["resolvConf"].as_str().map(|file| if file.is_empty() { "/dev/null" } else { file });
+    let known =
+        ["kubeadm", "kubelet"].into_iter().filter(|name| node.shows(|it| it.software.version_line(name).is_some()));
+    let command = scripts::Survey { new, etcd_data, resolv_conf, known: known.collect() }.command();
     let now = || Timestamp::now().as_duration().as_secs_f64();
     let reading = async {
         let sent = now();

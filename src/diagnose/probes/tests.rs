@@ -288,11 +288,11 @@ fn apply_stops_for_errors_unless_it_repairs_or_fixes_them() {
 }
 
 #[test]
-fn no_responder_can_enter_the_pool_of_a_running_cluster() {
+fn no_listener_can_enter_the_pool_of_a_running_cluster() {
     let mut cluster = running_cluster();
-    (cluster.nodes[2].seen, cluster.nodes[2].state) = (Some(HostFacts::default()), NodeState::Blank);
+    (cluster.nodes[2].seen, cluster.nodes[2].state) = (Some(HostFacts::blank()), NodeState::Blank);
     let may =
-        |cluster: &Live| responder::may_pass_for_an_api_server(Scope::new(cluster, Mode::Check), &cluster.nodes[2]);
+        |cluster: &Live| listener::may_pass_for_an_api_server(Scope::new(cluster, Mode::Check), &cluster.nodes[2]);
     assert!(!may(&cluster), "the members are not known");
     for enabled in [true, false] {
         let health = crate::balancer::Health::Unhealthy;

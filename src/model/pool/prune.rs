@@ -32,8 +32,7 @@ impl Leads {
     fn may_lead_to(&self, member: &Destination, node: &Node) -> bool {
         let has = |address: &IpAddr| {
             node.addresses.contains(address)
-                || node.facts().has_address(*address)
-                || node.facts().resolve(&node.host).contains(address)
+                || node.shows(|facts| facts.has_address(*address) || facts.resolve(&node.host).contains(address))
                 || self.hosts.get(&node.host).is_some_and(|found| found.contains(address))
         };
         let names = [Some(node.name.as_str()), Some(node.host.as_str()).filter(|it| it.parse::<IpAddr>().is_err())];

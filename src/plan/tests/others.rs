@@ -133,7 +133,12 @@ fn a_plan_names_what_a_drain_destroys_and_what_would_hold_it_up() {
         let metadata =
             json!({"namespace": "a", "name": name, "uid": name, "ownerReferences": owners, "labels": {"app": name}});
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-        Pod::parse(&json!({"metadata": metadata, "spec": {"nodeName": node, "volumes": volumes}, "status": status}))
+        Pod::parse(
+            serde_json::from_value(
+                json!({"metadata": metadata, "spec": {"nodeName": node, "volumes": volumes}, "status": status}),
+            )
+            .unwrap(),
+        )
     };
     let scratch = json!([{"name": "work", "emptyDir": {}}]);
     let pods = [
@@ -145,7 +150,10 @@ fn a_plan_names_what_a_drain_destroys_and_what_would_hold_it_up() {
     let budget =
         json!({"metadata": {"namespace": "a", "name": "guard"}, "spec": {"selector": {"matchLabels": {"app": "db"}}}});
     let mut fake = FakeCluster::running(1, 3);
-    fake.workloads = Workloads::new(pods.into_iter().flatten().collect(), Budget::parse(&budget).into_iter().collect());
+    fake.workloads = Workloads::new(
+        pods.into_iter().flatten().collect(),
+        Budget::parse(serde_json::from_value(budget).unwrap()).into_iter().collect(),
+    );
     set_version(&mut fake, "1.34.4");
     let plan = planned(&fake);
     assert_eq!(plan.destructive(), ["worker/evict@w1"]);

@@ -51,7 +51,7 @@ Host *
 "#;
 
 #[tokio::test]
-async fn host_blocks_and_include_come_out_as_from_openssh() {
+async fn what_openssh_makes_of_the_config_is_what_counts() {
     let folder = folder(&[
         ("config", &format!("IgnoreUnknown UnknownToKeelson\n{CONFIG}")),
         ("conf.d/2.conf", "Host w1\nPort 2\nHostName 2001:db8::1\n"),
@@ -61,50 +61,42 @@ async fn host_blocks_and_include_come_out_as_from_openssh() {
         ("admin.key", ""),
     ]);
     let (local, file) = (testing::local(folder.path()), folder.path().join("config"));
-    let config = Config::load(&local, Some(&file)).unwrap();
-    let overridden = Ssh { user: Some("me".into()), port: Some(7), ..Ssh::default() };
-    for host in ["cp1", "cp2", "cp3", "cp10", "w1", "direct", "Mixed", "mixed", "192.0.2.1"] {
-        for settings in [&Ssh::default(), &overridden] {
-            let ours = config.options(&local, host, settings).await.unwrap();
-            let theirs = config.ask_ssh(&local, host, settings).await.unwrap().expect("ssh is installed");
-            let [ours, theirs] = [ours, theirs].map(|options| Target::new(&local, host, settings, &options).unwrap());
-            assert_eq!(ours, theirs, "{host}");
-        }
-    }
+    let w1 = resolve(&local, Some(&file), "w1").await.unwrap();
+    assert_eq!((w1.to_string(), w1.deadline.as_secs(), w1.identities_only), ("[2001:db8::1]:1".to_owned(), 65, true));
+    assert_eq!(w1.known_hosts, ["known 2001:db8::1", "second"].map(|name| folder.path().join(name)));
     let cp1 = resolve(&local, Some(&file), "cp1").await.unwrap();
     assert_eq!(cp1.via, Via::Command(r#"socat - "TCP:cp1.example.test:2222" # 100% admin cp1"#.into()));
     assert_eq!(cp1.identity_files, ["my key", "admin.key"].map(|name| folder.path().join(name)));
 }
 
 #[tokio::test]
-async fn only_match_needs_openssh_and_is_skipped_without_it() {
+async fn a_config_needs_openssh_and_a_moved_home_is_followed() {
     let text = "Match host db user root\nPort 1\nHost *\nPort 2\n";
-    let folder = folder(&[("config", text), ("home/.ssh/config", "Include more"), ("home/.ssh/more", "Port 3")]);
+    let folder = folder(&[("config", text), ("home/.ssh/config", "Port 3")]);
     let (local, file) = (testing::local(folder.path()), folder.path().join("config"));
     assert_eq!(resolve(&local, Some(&file), "db").await.unwrap().port, 1);
     assert_eq!(resolve(&local, Some(&file), "web").await.unwrap().port, 2);
+    let at_home = resolve(&local, None, "db").await.unwrap();
+    assert_eq!((at_home.port, &at_home.known_hosts[0]), (3, &folder.path().join("home/.ssh/known_hosts")));
 
     let local = Local { ssh: folder.path().join("absent"), ..local };
-    assert_eq!(resolve(&local, Some(&file), "db").await.unwrap().port, 2);
-    let local = Local { ssh: "false".into(), ..local };
-    assert!(resolve(&local, Some(&file), "db").await.is_err());
-    assert_eq!(resolve(&local, None, "db").await.unwrap().port, 3);
+    assert!(resolve(&local, Some(&file), "db").await.unwrap_err().message.contains("is not installed"));
+    assert_eq!(resolve(&local, Some(Path::new("/dev/null")), "db").await.unwrap().port, 22);
+    assert!(resolve(&local, Some(folder.path()), "db").await.unwrap_err().message.contains("must be a file"));
 }
 
 #[tokio::test]
 async fn a_bad_config_says_what_and_where() {
     for (text, words) in [
-        ("\nPort http", "config:2: the port must be"),
-        ("User", "config:1: a value is missing"),
-        ("User \"me", "config:1: a quote is not closed"),
-        ("Include @DIR@/config", "nested too deeply"),
+        ("\nPort http", "config line 2"),
+        ("User", "config line 1"),
         ("ProxyCommand nc %z", "unknown % token"),
-        ("ConnectTimeout soon", "is not a time"),
+        ("ConnectTimeout soon", "config line 1"),
         ("IdentityFile ${KEELSON_NOT_SET}/key", "KEELSON_NOT_SET, which is not set"),
     ] {
         let folder = folder(&[("config", text)]);
         let error =
             resolve(&testing::local(folder.path()), Some(&folder.path().join("config")), "a").await.unwrap_err();
-        assert!(error.message.contains(words), "{error}");
+        assert!(error.report().contains(words), "{}", error.report());
     }
 }

@@ -84,8 +84,8 @@ fn the_kernel_must_be_right_now_and_at_boot() {
     let dual = "network: {cni: bridge, pods: [10.244.0.0/16, 'fd00:1::/56'], services: [10.96.0.0/12, 'fd00:2::/112']}";
     let cluster = host(dual, &["br_netfilter"], more);
     assert_eq!(
-        kernel::TASK.look(&cluster, &cluster.nodes[0]).unwrap().args,
-        ["yes", "br_netfilter", "net.ipv6.conf.all.forwarding=1", "net.bridge.bridge-nf-call-ip6tables=1"]
+        kernel::TASK.look(&cluster, &cluster.nodes[0]).unwrap().script.unwrap().to_string(),
+        "kernel ends_swap=yes modules=(br_netfilter) sysctls=('net.ipv6.conf.all.forwarding=1' 'net.bridge.bridge-nf-call-ip6tables=1')"
     );
     assert!(file(&cluster, &kernel::TASK, "modules-load.d/keelson.conf").ends_with("\noverlay\nbr_netfilter\n"));
     assert!(file(&cluster, &kernel::TASK, "99-zz-keelson.conf").contains("\nnet.ipv4.ip_forward = 1\n"));
@@ -181,7 +181,7 @@ async fn passwords_reach_the_hosts_files_and_neither_plans_nor_renderings() {
 fn an_active_firewall_gets_only_the_rules_that_it_lacks() {
     let rules = |more: &str| {
         let cluster = host("", &[], more);
-        firewall::TASK.look(&cluster, &cluster.nodes[0]).unwrap().args
+        firewall::TASK.look(&cluster, &cluster.nodes[0]).unwrap().script.unwrap().to_string()
     };
     let zones = |ports: &str| {
         format!(
@@ -191,17 +191,13 @@ fn an_active_firewall_gets_only_the_rules_that_it_lacks() {
     let (now, permanent) = (zones("2379-2380/tcp 6443/tcp"), zones("2379-2380/tcp"));
     assert_eq!(
         rules(&format!("#firewalld-default\npublic\n#firewalld-now\n{now}#firewalld-permanent\n{permanent}")),
-        [
-            "firewall-cmd",
-            "--zone=work --add-port=6443/tcp",
-            "--zone=work --add-port=10250/tcp",
-            "--zone=trusted --add-source=10.244.0.0/16"
-        ]
+        "firewall program=firewall-cmd rules=('--zone=work --add-port=6443/tcp' '--zone=work --add-port=10250/tcp' \
+         '--zone=trusted --add-source=10.244.0.0/16')"
     );
     let added =
         "ufw allow 6443/tcp comment 'api'\nufw allow 2379/tcp\nufw allow 2380/tcp\nufw allow from 10.244.0.0/16";
     assert_eq!(
         rules(&format!("#ufw\n{added}")),
-        ["ufw", "allow 10250/tcp", "route allow from 10.244.0.0/16", "route allow to 10.244.0.0/16"]
+        "firewall program=ufw rules=('allow 10250/tcp' 'route allow from 10.244.0.0/16' 'route allow to 10.244.0.0/16')"
     );
 }

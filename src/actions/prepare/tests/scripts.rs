@@ -1,8 +1,9 @@
 use super::*;
-use crate::actions::prepare::{images, kernel, kubernetes, preflight, programs, ready, runtime};
+use crate::actions::prepare::{images, kubernetes, preflight, programs, ready, runtime};
 use crate::artifacts::Arch;
 use crate::artifacts::bundle::Contents;
 use crate::artifacts::testing::{Files, Registry, gzip, step, tar};
+use crate::host::scripts::prepare::{Kernel, with_uploads};
 use crate::model::component::Update;
 use crate::ssh::Host;
 use crate::ssh::testing::Sshd;
@@ -145,7 +146,8 @@ async fn swap_leaves_fstab_and_nothing_else_does() {
     let files = [File::new("/etc/fstab", 0o644, fstab), File::new("/usr/local/sbin/swapoff", 0o755, "#!/bin/sh\n")];
     machine.host.write(&files).await.unwrap();
     // Only the files are under test: the kernel is shared, so swapoff does nothing and no module is named.
-    let command = Command::script("kernel", kernel::TASK.script, ["/var/lib/keelson/incoming/kernel.1", "yes"]);
+    let script = Kernel { ends_swap: true, modules: Vec::new(), sysctls: Vec::new() };
+    let command = with_uploads(script.command(), "/var/lib/keelson/incoming/kernel.1");
     machine.host.ok(command).await.unwrap();
     assert_eq!(machine.sh("cat /etc/fstab").await, fstab.replace("/swap.img", "# Turned off by Keelson: /swap.img"));
     assert_eq!(machine.sh("cat /var/lib/keelson/backup/etc/fstab").await, fstab);

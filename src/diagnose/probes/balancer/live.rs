@@ -5,12 +5,11 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 
-use crate::clients::api;
 use crate::clients::tls::{self, Served};
 use crate::diagnose::finding::Finding;
 use crate::diagnose::probes::observed::dropping;
 use crate::diagnose::probes::{Mode, Scope, bounded};
-use crate::engine::wait;
+use crate::engine::wait::{self, Miss};
 use crate::error::{Error, Result, Symptom};
 use crate::inventory::Hairpin;
 use crate::model::node::Node;
@@ -24,7 +23,7 @@ pub(in super::super) fn examine<'a>(scope: Scope<'a>, only: Option<&'a Node>) ->
     Box::pin(async move {
         let cluster = scope.cluster;
         let is_ready = |node: &'a Node| {
-            async move { node.api_ready && only.is_none() || only.is_some() && ready(cluster, node).await.is_ok() }
+            async move { node.api_ready && only.is_none() || only.is_some() && cluster.serves(node).await.is_ok() }
                 .boxed()
         };
         let readiness = join_all(cluster.sources().into_iter().map(is_ready).collect::<Vec<_>>()).await;
@@ -34,7 +33,8 @@ pub(in super::super) fn examine<'a>(scope: Scope<'a>, only: Option<&'a Node>) ->
             return vec![Finding::not_run(super::WHAT, "no host outside its pool can dial it")];
         };
 
-        if let Err(error) = wait::retry(RETRY, || endpoint::authenticates(cluster, from)).await {
+        if let Err(error) = wait::poll(RETRY, || endpoint::authenticates(cluster, from)).await.map_err(Miss::into_error)
+        {
             // It may be this one host that is cut off.
             let second = Some(first).filter(|it| it.name != from.name && crosses(cluster, it));
             return vec![match second {
@@ -57,14 +57,10 @@ pub(in super::super) fn examine<'a>(scope: Scope<'a>, only: Option<&'a Node>) ->
     })
 }
 
-async fn ready(cluster: &Live, node: &Node) -> Result<()> {
-    api::ready(&cluster.api_server(node).await?).await
-}
-
 /// Its connections to the endpoint are meant to go through the balancer.
 fn crosses(cluster: &Live, node: &Node) -> bool {
     let plain = cluster.hairpin() == Hairpin::None && !cluster.redirects_to_self();
-    !node.facts().swallows(&cluster.inventory.endpoint.host) && (plain || !node.is_control_plane())
+    node.shows(|facts| !facts.swallows(&cluster.inventory.endpoint.host)) && (plain || !node.is_control_plane())
 }
 
 async fn burst(cluster: &Live, from: &Node, count: usize) -> Vec<Result<Served>> {

@@ -1,7 +1,7 @@
-//! Tests the balancer with real traffic: responders before a cluster exists, and the API servers afterwards.
+//! Tests the balancer with real traffic: listeners before a cluster exists, and the API servers afterwards.
 
-mod greeter;
 pub(super) mod live;
+mod server;
 mod verdict;
 
 use std::time::Duration;
@@ -10,10 +10,10 @@ use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-pub(super) use self::greeter::ProbeServer;
-use self::greeter::Reply;
+pub(super) use self::server::ProbeServer;
+use self::server::Reply;
 use self::verdict::Sightings;
-use super::responder::ProbeListeners;
+use super::listener::ProbeListeners;
 use super::survey::Surveys;
 use super::{Mode, Scope, bounded, fixes};
 use crate::balancer::Health;
@@ -28,12 +28,12 @@ use crate::observe::endpoint;
 const WHAT: &str = "the balancer";
 const ROUND: Duration = Duration::from_millis(250);
 const GLANCE: Duration = Duration::from_millis(500);
-/// How long a balancer gets to notice that a responder has gone.
+/// How long a balancer gets to notice that a listener has gone.
 const FALL: Duration = Duration::from_secs(20);
 
-/// The nodes that get a greeter on the API server's port.
+/// The nodes that get a server on the API server's port.
 pub(super) struct LbTest {
-    greeter: ProbeServer,
+    server: ProbeServer,
     nodes: Vec<String>,
 }
 
@@ -70,21 +70,21 @@ impl LbTest {
         };
         let nodes: Vec<String> = scope.nodes().filter(can_answer).map(|node| node.name.clone()).collect();
         match ProbeServer::new() {
-            _ if nodes.is_empty() => skipped("no member of its pool can run a responder"),
-            Ok(greeter) => (Some(Self { greeter, nodes }), Vec::new()),
+            _ if nodes.is_empty() => skipped("no member of its pool can run a listener"),
+            Ok(server) => (Some(Self { server, nodes }), Vec::new()),
             Err(error) => skipped(&error.message),
         }
     }
 
-    pub(super) fn greeter_for(&self, node: &Node) -> Option<&ProbeServer> {
-        self.nodes.contains(&node.name).then_some(&self.greeter)
+    pub(super) fn server_for(&self, node: &Node) -> Option<&ProbeServer> {
+        self.nodes.contains(&node.name).then_some(&self.server)
     }
 
-    pub(super) async fn run(&self, scope: Scope<'_>, responders: &mut ProbeListeners) -> Vec<Finding> {
+    pub(super) async fn run(&self, scope: Scope<'_>, listeners: &mut ProbeListeners) -> Vec<Finding> {
         let (mut seen, mut found, mut since) = (Sightings::default(), Vec::new(), Instant::now());
-        for (name, responder) in self.nodes.iter().filter_map(|name| Some((name, responders.get(name)?))) {
-            since = responder.since;
-            match &responder.greets {
+        for (name, listener) in self.nodes.iter().filter_map(|name| Some((name, listeners.get(name)?))) {
+            since = listener.since;
+            match &listener.serves {
                 Some(Err(error)) => found.push(
                     Finding::from_error(&error.clone().within("the balancer was not tested"), "probe-not-run")
                         .softened()
@@ -120,7 +120,7 @@ impl LbTest {
             let end = (since + scope.patience).max(Instant::now() + scope.patience / 2);
             while !seen.unseen().is_empty() && Instant::now() < end {
                 let reached = seen.reached();
-                found.extend(responders.stop(|name| reached.iter().any(|it| it == name)).await);
+                found.extend(listeners.stop(|name| reached.iter().any(|it| it == name)).await);
                 self.watch(scope, &observers, &mut seen, |seen| seen.reached() != reached || Instant::now() > end)
                     .await;
             }
@@ -148,7 +148,7 @@ impl LbTest {
             let bursts = join_all(bursts).await;
             seen.steady = bursts.iter().any(|replies| replies.iter().all(|reply| matches!(reply, Reply::Passed(_))));
             if seen.reached().is_empty() && !seen.steady && endpoint.port != scope.cluster.port() {
-                let reply = self.greeter.dial(&observers[0].ssh, &endpoint.host, scope.cluster.port()).await;
+                let reply = self.server.dial(&observers[0].ssh, &endpoint.host, scope.cluster.port()).await;
                 seen.other_port |=
                     matches!(reply, Reply::Passed(_)) && bursts.iter().flatten().all(|it| *it == Reply::Refused);
             }
@@ -165,7 +165,8 @@ impl LbTest {
     /// Every node needs the endpoint, and a member may find only itself there.
     async fn dial_from_each(&self, scope: Scope<'_>, seen: &mut Sightings) {
         let endpoint = &scope.cluster.inventory.endpoint.host;
-        let mut nodes: Vec<&Node> = scope.nodes().filter(|node| !node.facts().swallows(endpoint)).collect();
+        let mut nodes: Vec<&Node> =
+            scope.nodes().filter(|node| node.shows(|facts| !facts.swallows(endpoint))).collect();
         // What looks wrong is tried again, with fewer others dialling.
         for again in [false, true] {
             let members = scope.cluster.control_plane().count();
@@ -178,14 +179,14 @@ impl LbTest {
 
     async fn burst(&self, scope: Scope<'_>, from: &Node, count: usize) -> Vec<Reply> {
         let endpoint = &scope.cluster.inventory.endpoint;
-        let dials: Vec<_> = (0..count).map(|_| self.greeter.dial(&from.ssh, &endpoint.host, endpoint.port)).collect();
+        let dials: Vec<_> = (0..count).map(|_| self.server.dial(&from.ssh, &endpoint.host, endpoint.port)).collect();
         join_all(dials).await
     }
 }
 
 /// A worker and a control-plane host, so that one host's trouble is not taken for the balancer's. With no worker, all.
 fn observers(scope: Scope<'_>) -> Vec<&Node> {
-    let able = scope.nodes().filter(|node| !node.facts().swallows(&scope.cluster.inventory.endpoint.host));
+    let able = scope.nodes().filter(|node| node.shows(|facts| !facts.swallows(&scope.cluster.inventory.endpoint.host)));
     let members = able.clone().filter(|node| node.is_control_plane());
     match able.clone().find(|node| !node.is_control_plane()) {
         Some(worker) => [worker].into_iter().chain(members.last()).collect(),
@@ -210,7 +211,7 @@ pub(super) async fn glance(scope: Scope<'_>) -> Option<Finding> {
     }
 }
 
-/// Where Keelson cannot drain the joiners, waits until the responders of a recent `check` no longer make them look healthy.
+/// Where Keelson cannot drain the joiners, waits until the listeners of a recent `check` no longer make them look healthy.
 pub(super) async fn forgotten(scope: Scope<'_>, step: &StepContext) -> Vec<Finding> {
     let (cluster, mut found) = (scope.cluster, Vec::new());
     let pools =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::greeter::Reply;
+use super::server::Reply;
 use crate::diagnose::finding::Finding;
 use crate::diagnose::probes::observed::{dropping, handled};
 use crate::inventory::Hairpin;
@@ -12,7 +12,7 @@ use crate::model::pool::Pool;
 
 #[derive(Default)]
 pub(super) struct Sightings {
-    /// The nodes whose responders should get traffic.
+    /// The nodes whose listeners should get traffic.
     pub(super) expected: Vec<String>,
     pub(super) observers: Vec<String>,
     /// Every kind of reply that each observer has had.
@@ -114,7 +114,8 @@ pub(super) fn of_node(cluster: &Cluster, node: &Node, seen: &Sightings) -> Optio
     let itself = Reply::Passed(name.clone());
     let all = |kind: &Reply| replies.iter().all(|reply| reply == kind);
     let any_passed = replies.iter().any(|reply| matches!(reply, Reply::Passed(_)));
-    let holds_address = node.facts().resolve(&endpoint.host).iter().any(|address| node.facts().has_address(*address));
+    let holds_address =
+        node.shows(|facts| facts.resolve(&endpoint.host).iter().any(|address| facts.has_address(*address)));
     let is_member = node.is_control_plane() && !holds_address;
 
     let local = if seen.expected.contains(name) { seen.spread && all(&itself) } else { all(&Reply::Refused) };

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use crate::actions::prelude::*;
 use crate::actions::units;
-use crate::clients::api;
+
 use crate::engine::wait;
 use crate::inventory::Hairpin;
 
@@ -13,7 +13,7 @@ const UNIT: &str = "keelson-detour.service";
 
 fn is_needed(cluster: &Cluster, node: &Node) -> bool {
     let mut hairpins = cluster.pools.iter().filter(|pool| pool.hairpin() != Hairpin::None).peekable();
-    let unexplained = hairpins.peek().is_none() && node.facts().swallows(&cluster.inventory.endpoint.host);
+    let unexplained = hairpins.peek().is_none() && node.shows(|facts| facts.swallows(&cluster.inventory.endpoint.host));
     node.is_control_plane()
         && node.action == NodeAction::Join
         && (unexplained || hairpins.any(|pool| !pool.is_managed()))
@@ -56,7 +56,7 @@ impl Action for Start {
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         let server = wait::until(step, "a ready API server", Duration::from_secs(60), || async {
             for peer in run.sources().into_iter().filter(|peer| peer.name != node.name) {
-                if api::ready(&run.api_server(peer).await?).await.is_ok() {
+                if run.serves(peer).await.is_ok() {
                     return Ok(SocketAddr::new(peer.address()?, run.port()));
                 }
             }
@@ -64,10 +64,13 @@ impl Action for Start {
         })
         .await?;
         let endpoint = &run.inventory.endpoint;
-        let args = [UNIT, &endpoint.host, &endpoint.port.to_string(), &server.to_string()];
-        node.ssh
-            .ok(Command::script("detour", include_str!("../../../remote/redirect/detour.sh"), args).stdin(RULES))
-            .await?;
+        let script = scripts::RedirectJoiner {
+            unit: UNIT,
+            endpoint: &endpoint.host,
+            port: endpoint.port.into(),
+            server: &server.to_string(),
+        };
+        node.ssh.ok(script.command().stdin(RULES)).await?;
         Ok(Outcome::Changed)
     }
 }
@@ -77,7 +80,7 @@ pub(super) struct End;
 #[async_trait]
 impl Action for End {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        (is_needed(cluster, node) || node.facts().runs(UNIT))
+        (is_needed(cluster, node) || node.shows(|facts| facts.runs(UNIT)))
             .then(|| Change::new("undo the redirect of its own traffic"))
     }
 

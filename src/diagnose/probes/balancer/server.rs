@@ -26,9 +26,9 @@ const IDENTIFIED: &str = "keelson-client: identified";
 /// What became of one request to the endpoint.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in super::super) enum Reply {
-    /// This node's responder answered, and saw the client's certificate.
+    /// This node's listener answered, and saw the client's certificate.
     Passed(String),
-    /// This node's responder answered, and saw no certificate.
+    /// This node's listener answered, and saw no certificate.
     Stripped(String),
     /// Something else answered, with its own certificate or with no TLS.
     Foreign,
@@ -64,7 +64,7 @@ impl ProbeServer {
             let made = rcgen::generate_simple_self_signed(["keelson-probe".to_owned()])?;
             let certificate = made.cert.der().clone();
             let key = || PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-            let (provider, mut roots) = (Arc::new(https::provider()), RootCertStore::empty());
+            let (provider, mut roots) = (crate::web::provider(), RootCertStore::empty());
             roots.add(certificate.clone())?;
             // Health checks bring no certificate.
             let clients =

@@ -6,7 +6,7 @@
 use crate::actions::prelude::*;
 use crate::balancer::builtin::Builtin;
 
-pub(super) struct Retire;
+pub(super) struct Uninstall;
 
 fn is_unwanted(cluster: &Cluster, node: &Node) -> bool {
     if node.action == NodeAction::Leave {
@@ -14,13 +14,13 @@ fn is_unwanted(cluster: &Cluster, node: &Node) -> bool {
         return !cluster.nodes.iter().any(|other| other.former_name() == Some(&node.name));
     }
     // `hosts` may know this machine by another name or address.
-    let is_here = |host: &Node| node.addresses.iter().any(|address| host.facts().has_address(*address));
+    let is_here = |host: &Node| node.addresses.iter().any(|address| host.shows(|facts| facts.has_address(*address)));
     let hosts = || cluster.nodes.iter().filter(|host| host.runs_balancer && host.is_active());
     !node.runs_balancer && hosts().next().is_some() && !hosts().any(is_here)
 }
 
 #[async_trait]
-impl Action for Retire {
+impl Action for Uninstall {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let summary = "stop its built-in balancer. If it holds the endpoint's address, clients must connect again";
         (node.is_usable() && node.shows_balancer() && is_unwanted(cluster, node)).then(|| Change::new(summary))

@@ -14,11 +14,11 @@ use super::survey::Surveys;
 use super::{Mode, Scope, bounded};
 use crate::diagnose::finding::Finding;
 use crate::error::{Error, Result};
+use crate::host::scripts;
 use crate::model::node::{Node, NodeAction};
 use crate::model::pool::Pool;
-use crate::ssh::{Command, Process};
+use crate::ssh::Process;
 
-const SCRIPT: &str = include_str!("../../../remote/probes/respond.sh");
 const BEAT: Duration = Duration::from_secs(2);
 /// Shorter than the lease of the cluster's lock, so the ports are free before another run can begin.
 const SILENCE: Duration = Duration::from_secs(15);
@@ -27,11 +27,11 @@ pub(super) struct ProbeListener {
     /// The ports that send back what they get.
     pub(super) echoes: Vec<u16>,
     /// The port whose connections reach a [`ProbeServer`], or why that could not be arranged.
-    pub(super) greets: Option<Result<u16>>,
+    pub(super) serves: Option<Result<u16>>,
     pub(super) since: Instant,
     stop: CancellationToken,
     keeper: AbortOnDropHandle<Result<()>>,
-    _greeter: Option<AbortOnDropHandle<()>>,
+    _server: Option<AbortOnDropHandle<()>>,
 }
 
 /// By node.
@@ -54,32 +54,32 @@ impl ProbeListeners {
     pub(super) async fn start<'a>(
         scope: Scope<'a>,
         surveys: &Surveys,
-        trial: Option<&'a LbTest>,
+        test: Option<&'a LbTest>,
     ) -> (Self, Vec<Finding>) {
         let (api, mut work, mut names) = (scope.cluster.port(), Vec::new(), Vec::new());
         for node in scope.nodes().filter(|node| scope.is_blank(node) && node.error.is_none()) {
             let Some(survey) = surveys.get(&node.name) else { continue };
-            let greeter = trial.and_then(|trial| trial.greeter_for(node)).map(|greeter| (api, greeter));
+            let server = test.and_then(|test| test.server_for(node)).map(|server| (api, server));
             let mut ports = vec![KUBELET_PORT];
             if node.is_control_plane() {
                 ports.extend(ETCD_PORTS);
-                ports.extend((greeter.is_none() && may_pass_for_an_api_server(scope, node)).then_some(api));
+                ports.extend((server.is_none() && may_pass_for_an_api_server(scope, node)).then_some(api));
             }
             ports.retain(|port| !survey.listens_on(*port));
             names.push(&node.name);
-            work.push(ProbeListener::start(node, ports, greeter).boxed());
+            work.push(ProbeListener::start(node, ports, server).boxed());
         }
         if scope.busy && !work.is_empty() {
             return (Self::default(), vec![Finding::not_run("the network", "another run holds the cluster's lock")]);
         }
-        let (mut responders, mut failures) = (Self::default(), Vec::new());
+        let (mut listeners, mut failures) = (Self::default(), Vec::new());
         for (name, started) in names.into_iter().zip(bounded(work).await) {
             match started {
-                Ok(responder) => drop(responders.0.insert(name.clone(), responder)),
+                Ok(listener) => drop(listeners.0.insert(name.clone(), listener)),
                 Err(error) => failures.push(Finding::not_run("the way to its ports", error).on(name)),
             }
         }
-        (responders, failures)
+        (listeners, failures)
     }
 
     pub(super) fn get(&self, node: &str) -> Option<&ProbeListener> {
@@ -89,10 +89,10 @@ impl ProbeListeners {
     /// Returns once the chosen nodes' ports are free, with a finding for each of which that is not known.
     pub(super) async fn stop(&mut self, chosen: impl Fn(&str) -> bool) -> Vec<Finding> {
         let stopping: Vec<(String, ProbeListener)> = self.0.extract_if(.., |name, _| chosen(name)).collect();
-        stopping.iter().for_each(|(_, responder)| responder.stop.cancel());
+        stopping.iter().for_each(|(_, listener)| listener.stop.cancel());
         let (deadline, mut failures) = (Instant::now() + SILENCE, Vec::new());
-        for (name, responder) in stopping {
-            if !matches!(tokio::time::timeout_at(deadline, responder.keeper).await, Ok(Ok(Ok(())))) {
+        for (name, listener) in stopping {
+            if !matches!(tokio::time::timeout_at(deadline, listener.keeper).await, Ok(Ok(Ok(())))) {
                 let text = "the connection broke while the network was being tested";
                 failures.push(Finding::error("probe-not-run", text).on(&name));
             }
@@ -102,19 +102,25 @@ impl ProbeListeners {
 }
 
 impl ProbeListener {
-    async fn start(node: &Node, echoes: Vec<u16>, greeter: Option<(u16, &ProbeServer)>) -> Result<Self> {
-        let (mut greets, mut serving, mut forward) = (None, None, String::new());
-        if let Some((port, greeter)) = greeter {
-            greets = Some(node.ssh.listen().await.map(|listener| {
+    async fn start(node: &Node, echoes: Vec<u16>, server: Option<(u16, &ProbeServer)>) -> Result<Self> {
+        let (mut serves, mut serving, mut forward) = (None, None, String::new());
+        if let Some((port, server)) = server {
+            serves = Some(node.ssh.listen().await.map(|listener| {
                 forward = format!("{port}:{}", listener.port);
-                serving = Some(greeter.serve(&node.name, listener));
+                serving = Some(server.serve(&node.name, listener));
                 port
             }));
         }
         // A passthrough balancer delivers packets with its own address on them.
         let everywhere = if node.address()?.is_ipv4() { "0.0.0.0" } else { "[::]" };
-        let args = [everywhere.to_owned(), SILENCE.as_secs().to_string(), forward];
-        let command = Command::script("respond", SCRIPT, args.into_iter().chain(echoes.iter().map(u16::to_string)));
+        let forward = Some(forward.as_str()).filter(|it| !it.is_empty());
+        let command = scripts::Respond {
+            address: everywhere,
+            silence_seconds: SILENCE.as_secs(),
+            forward,
+            echo_ports: echoes.clone(),
+        }
+        .command();
         let mut process = node.ssh.spawn(command).await?;
         let listening = listening(&mut process, echoes.len() + usize::from(serving.is_some()));
         if let Err(error) =
@@ -126,7 +132,7 @@ impl ProbeListener {
         }
         let stop = CancellationToken::new();
         let keeper = AbortOnDropHandle::new(tokio::spawn(keep(process, stop.clone())));
-        Ok(Self { echoes, greets, since: Instant::now(), stop, keeper, _greeter: serving })
+        Ok(Self { echoes, serves, since: Instant::now(), stop, keeper, _server: serving })
     }
 }
 
@@ -148,7 +154,7 @@ async fn keep(mut process: Process, stop: CancellationToken) -> Result<()> {
         tokio::select! {
             () = stop.cancelled() => return process.finish().await.map(drop),
             _ = beats.tick() => process.send(b"\n").await?,
-            line = process.line() => drop(line?.ok_or_else(|| Error::failed("the responder ended early"))?),
+            line = process.line() => drop(line?.ok_or_else(|| Error::failed("the listener ended early"))?),
         }
     }
 }

@@ -5,11 +5,11 @@ use crate::actions::outcome;
 use crate::actions::prelude::*;
 use crate::actions::rollout::quorum;
 use crate::balancer::Target;
-use crate::clients::api;
+
 use crate::engine::wait;
 use crate::model::pool::{Pool, member_of, serves};
 
-pub(super) struct Withdraw;
+pub(super) struct Disable;
 
 pub(super) fn is_rolled(node: &Node) -> bool {
     node.is_control_plane() && (node.control_plane_update.is_some() || node.kubelet_update.is_some())
@@ -35,7 +35,7 @@ pub(in crate::actions) fn target(cluster: &Cluster, node: &Node) -> Target {
 }
 
 #[async_trait]
-impl Action for Withdraw {
+impl Action for Disable {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let pools = managed(cluster).map(|(pool, _)| pool);
         let holding = match node.action {
@@ -68,7 +68,7 @@ impl Action for Withdraw {
                     // The balancer may have no check, or only one of the port.
                     let other = member.node.as_deref().filter(|name| *name != node.name).and_then(|it| run.node(it));
                     if let Some(other) = other.filter(|_| !covered) {
-                        covered = api::ready(&run.api_server(other).await?).await.is_ok();
+                        covered = run.serves(other).await.is_ok();
                     }
                 }
                 let working = if node.absent { node.api_ready } else { own.is_some_and(serves) };

@@ -8,7 +8,7 @@ pub(super) struct MarkHost;
 #[async_trait]
 impl Action for MarkHost {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        let mark = node.facts().records.mark.as_ref();
+        let mark = node.owner();
         let current =
             mark.is_some_and(|mark| Some(&mark.ca_hash) == cluster.ca_hash.as_ref() && mark.node == node.name);
         // The first node is marked along with its CA, and a renamed one once it has been wiped.

@@ -18,7 +18,7 @@ pub(super) struct Redirect;
 impl Action for Redirect {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         if !cluster.redirects_to_self() {
-            return node.facts().checksum(UNIT_PATH).map(|_| Change::new("remove the redirect to its own API server"));
+            return node.checksum(UNIT_PATH).map(|_| Change::new("remove the redirect to its own API server"));
         }
         let current =
             !node.needs_cleanup && self.files(cluster, node).is_ok_and(|files| units::is_current(node, &files, UNIT));
@@ -39,7 +39,7 @@ impl Action for Redirect {
             Syntax::Word,
             &values,
         )?;
-        Ok(vec![File::new(SCRIPT_PATH, 0o755, super::detour::RULES), File::new(UNIT_PATH, 0o644, unit)])
+        Ok(vec![File::new(SCRIPT_PATH, 0o755, super::join_redirect::RULES), File::new(UNIT_PATH, 0o644, unit)])
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {

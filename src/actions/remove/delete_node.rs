@@ -1,12 +1,11 @@
 //! Deletes the Node of a machine that has left, or that is about to join afresh.
 
 use crate::actions::prelude::*;
-use crate::clients::nodes::node_path;
 
-pub(super) struct Forget;
+pub(super) struct DeleteNode;
 
 #[async_trait]
-impl Action for Forget {
+impl Action for DeleteNode {
     fn plan(&self, _: &Cluster, node: &Node) -> Option<Change> {
         node.object
             .as_ref()
@@ -16,7 +15,7 @@ impl Action for Forget {
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         run.still_locked()?;
         let watch = run.watch().await?;
-        run.api().await?.delete(&node_path(&node.name)).await?;
+        run.api().await?.nodes().delete(&node.name).await?;
         let gone = |nodes: &crate::clients::nodes::Nodes| {
             if nodes.contains_key(&node.name) { Err("it is still there".to_owned()) } else { Ok(()) }
         };

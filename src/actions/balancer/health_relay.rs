@@ -26,7 +26,7 @@ fn port(cluster: &Cluster) -> Option<u16> {
 impl Action for Relay {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
         let Some(port) = port(cluster) else {
-            return node.facts().runs(RELAY_UNIT).then(|| Change::new("remove the relay to /readyz"));
+            return node.shows(|facts| facts.runs(RELAY_UNIT)).then(|| Change::new("remove the relay to /readyz"));
         };
         let current = !node.needs_cleanup
             && self.files(cluster, node).is_ok_and(|files| units::is_current(node, &files, RELAY_UNIT));

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Output without this was cut short.
+section end

@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+# Starts the pods that were stopped.
+start_pods
+systemctl start kubelet

@@ -1,0 +1,23 @@
+//! Entries of the ConfigMaps in kube-system.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::json;
+
+use super::api::Api;
+use crate::error::{Error, Result};
+
+pub(crate) async fn read(api: &Api, name: &str, key: &str) -> Result<Option<String>> {
+    Ok(api.system().get(name).await?.and_then(|map: ConfigMap| map.data?.remove(key)))
+}
+
+/// For one of Keelson's own.
+pub(crate) async fn save(api: &Api, name: &str, key: &str, text: &str) -> Result<()> {
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {key: text}});
+    api.system::<ConfigMap>().apply(name, &map).await.map(drop)
+}
+
+/// For one of kubeadm's.
+pub(crate) async fn replace(api: &Api, name: &str, key: &str, text: &str) -> Result<()> {
+    let exists = api.system::<ConfigMap>().patch(name, &json!({"data": {key: text}})).await?;
+    if exists { Ok(()) } else { Err(Error::failed(format!("there is no ConfigMap kube-system/{name}"))) }
+}

@@ -1,0 +1,106 @@
+//! What is installed on a host, and how its kernel and firewall are set.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use semver::Version;
+
+use super::Sections;
+use crate::host::layout::{CONTAINERD_CONFIG, CONTAINERD_ORIGINAL};
+
+#[derive(Clone)]
+pub(crate) struct Software {
+    /// The processor, as bash names it.
+    pub(crate) machine: Option<String>,
+    pub(crate) has_systemd: bool,
+    /// Where each is on the PATH.
+    programs: BTreeMap<String, String>,
+    /// What each printed when it was asked for its version.
+    versions: BTreeMap<String, String>,
+    /// Plugins, staged programs, units and modules that exist.
+    pub(crate) paths: BTreeSet<String>,
+    pub(crate) images: BTreeSet<String>,
+    pub(crate) sysctls: BTreeMap<String, String>,
+    /// What systemd sets at boot.
+    pub(crate) boot_sysctls: BTreeMap<String, String>,
+    pub(crate) boot_modules: BTreeSet<String>,
+    pub(crate) swaps: bool,
+    pub(crate) swaps_at_boot: bool,
+    /// The checksums of the registry, proxy and firewall files that Keelson wrote, by path.
+    pub(crate) own_files: BTreeMap<String, String>,
+    pub(crate) containerd_config: Option<String>,
+    /// The last config that Keelson did not write.
+    pub(crate) containerd_original: Option<String>,
+    /// The version that the inventory once pinned.
+    pub(crate) cni_plugins: Option<Version>,
+    pub(crate) firewall: Option<Firewall>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Firewall {
+    /// The zones are as `firewall-cmd --list-all-zones` prints them, now and as they are kept.
+    Firewalld { default_zone: String, zones: [String; 2] },
+    /// Each rule, as ufw takes it.
+    Ufw { rules: Vec<String> },
+}
+
+impl Firewall {
+    fn parse(sections: &Sections) -> Option<Self> {
+        if let Some(default) = sections.get("firewalld-default") {
+            let zones = ["firewalld-now", "firewalld-permanent"].map(|view| sections.text(view).unwrap_or_default());
+            return Some(Self::Firewalld { default_zone: default.trim().to_owned(), zones });
+        }
+        let rule = |line: &str| Some(line.strip_prefix("ufw ")?.split(" comment ").next()?.to_owned());
+        Some(Self::Ufw { rules: sections.get("ufw")?.lines().filter_map(rule).collect() })
+    }
+}
+
+/// systemd reads the files in the order of their names, and the last value wins.
+fn boot_sysctls(sections: &Sections) -> BTreeMap<String, String> {
+    let setting = |line: &str| {
+        let (file, setting) = line.split_once(':')?;
+        let (name, value) = setting.split_once('=')?;
+        let name = name.trim().trim_start_matches('-').replace('/', ".");
+        Some((file.rsplit('/').next()?.to_owned(), (name, value.trim().to_owned())))
+    };
+    let mut settings: Vec<_> = sections.lines("boot-sysctls").filter_map(setting).collect();
+    settings.sort_by(|one, other| one.0.cmp(&other.0));
+    settings.into_iter().map(|(_, setting)| setting).collect()
+}
+
+impl Software {
+    pub(super) fn parse(sections: &Sections) -> Self {
+        let after = |word: &'static str| sections.lines("prepare").filter_map(move |line| line.strip_prefix(word));
+        let pairs = |word| {
+            let pairs = after(word).filter_map(|rest| rest.split_once(' '));
+            pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+        };
+        Self {
+            machine: after("machine ").next().map(str::to_owned),
+            has_systemd: after("init ").next().is_some(),
+            programs: pairs("program "),
+            versions: pairs("version "),
+            paths: after("path ").map(str::to_owned).collect(),
+            images: sections.list("images"),
+            sysctls: pairs("sysctl "),
+            boot_sysctls: boot_sysctls(sections),
+            boot_modules: sections.lines("boot-modules").map(|line| line.trim().to_owned()).collect(),
+            swaps: sections.lines("/proc/swaps").count() > 1,
+            swaps_at_boot: sections.lines("boot-swap").any(|line| !line.contains("noauto")),
+            own_files: sections.checksums("own-files"),
+            containerd_config: sections.text(CONTAINERD_CONFIG),
+            containerd_original: sections.text(CONTAINERD_ORIGINAL),
+            cni_plugins: sections.get("/var/lib/keelson/cni-plugins").and_then(|text| text.trim().parse().ok()),
+            firewall: Firewall::parse(sections),
+        }
+    }
+
+    /// Where it is on the PATH.
+    pub(crate) fn program(&self, name: &str) -> Option<&str> {
+        self.programs.get(name).map(String::as_str)
+    }
+
+    /// What the program printed when it was asked for its version.
+    pub(crate) fn version_line(&self, program: &str) -> Option<&str> {
+        self.versions.get(program).map(String::as_str)
+    }
+}
