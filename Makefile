@@ -3,7 +3,7 @@ KUBERNETES := 1.32.3 1.33.4 1.34.3
 CARGO := cargo --locked
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test lint soak bench dist
+.PHONY: build demo test simulate lint soak chaos bench dist
 
 build:
 	$(CARGO) build --release
@@ -16,19 +16,32 @@ test:
 	scripts/setup lab test
 	lab/lab build $(KUBERNETES)
 	$(CARGO) test --no-fail-fast
+	$(MAKE) simulate HISTORIES=5000
+
+# make simulate SEED=7 HISTORIES=1 plays one history. Only Keelson itself is built again, optimised.
+HISTORIES := 1000000
+OPTIMISED := --config profile.dev.package.keelson.opt-level=2 --config profile.dev.package.keelson.debug-assertions=false
+simulate:
+	KEELSON_SEED=$(or $(SEED),0) KEELSON_HISTORIES=$(HISTORIES) $(CARGO) test $(OPTIMISED) --bin keelson every_history -- --nocapture
 
 lint:
 	scripts/setup lint
 	cargo fmt --check
-	$(CARGO) clippy --all-targets --test soak --test bench -- --deny warnings
+	$(CARGO) clippy --all-targets --test soak --test chaos --test bench -- --deny warnings
 	scripts/shell-files | xargs shellcheck --external-sources
 
-# make soak ONLY=faults:: runs the scenarios whose names hold that text.
+# make soak ONLY=faults:: runs the scenarios whose names hold that text. AGAIN=1 also runs those that have passed.
 soak:
 	scripts/setup lab test soak
 	lab/lab build $(KUBERNETES)
-	rm -f target/tmp/soak.md
+	rm -rf target/tmp/soak.md $(if $(AGAIN),target/tmp/soak)
 	$(CARGO) test --test soak -- --test-threads 1 $(ONLY); status=$$?; cat target/tmp/soak.md; exit $$status
+
+# make chaos SEED=7 ROUNDS=10 draws the same operations and faults again.
+chaos:
+	scripts/setup lab test soak
+	lab/lab build $(KUBERNETES)
+	KEELSON_SEED=$(SEED) KEELSON_ROUNDS=$(ROUNDS) $(CARGO) test --test chaos -- --nocapture
 
 bench: build
 	scripts/setup lab bench

@@ -24,6 +24,8 @@ mod plan;
 mod reconcile;
 mod secret;
 mod shared;
+#[cfg(test)]
+mod simulation;
 mod ssh;
 mod state;
 mod template;

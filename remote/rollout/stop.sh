@@ -14,5 +14,7 @@ keep_previous() {
   mv "$previous".new "$previous"
 }
 
+# Only a kubelet that runs brings the pods back.
+systemctl start containerd kubelet || true
 [[ ! $keeps_previous ]] || keep_previous
 stop_pods "${PODS[@]:1}"

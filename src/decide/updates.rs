@@ -130,7 +130,7 @@ pub(crate) fn decide(cluster: &mut Cluster) -> Result<()> {
             // Starting it as it is would only run into the fault that the update mends.
             let broken = node.is_pending(Pending::Update)
                 || (node.state == NodeState::Member && !node.api_ready && node.shows(HostFacts::runs_kubelet));
-            if control_plane.is_some() && node.action == NodeAction::Repair && broken {
+            if control_plane.is_some() && node.action == NodeAction::Repair && broken && !node.is_half_joined() {
                 node.action = NodeAction::Keep;
             }
             (node.control_plane_update, node.kubelet_update) = (control_plane, kubelet);

@@ -30,7 +30,7 @@ impl Cluster {
     /// Works out what the inventory asks of the cluster that was seen.
     pub(crate) fn settle_settings(&mut self) -> Result<()> {
         let mut takes_workloads = !self.nodes.iter().any(|node| node.role == Role::Worker && !node.absent);
-        if let Some(api) = &self.api {
+        if let Some(api) = self.api.as_ref().filter(|api| api.nodes.values().any(|node| node.is_control_plane())) {
             takes_workloads =
                 api.nodes.values().any(|node| node.is_control_plane() && !node.has_taint(CONTROL_PLANE_ROLE));
         }

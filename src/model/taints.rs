@@ -6,6 +6,10 @@ use super::cluster::Cluster;
 use super::node::Node;
 use crate::clients::nodes::{CONTROL_PLANE_ROLE, MANAGED, NodeObject};
 
+/// What kubeadm puts on a control-plane Node.
+pub(crate) const ROLE_LABELS: [&str; 2] =
+    [CONTROL_PLANE_ROLE, "node.kubernetes.io/exclude-from-external-load-balancers"];
+
 fn control_plane_taint() -> Value {
     json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})
 }
@@ -43,13 +47,19 @@ pub(crate) fn correction(cluster: &Cluster, node: &Node, object: &NodeObject) ->
         lines.push(format!("+ label {key}={value}"));
     }
 
+    // A kubelet whose Node was deleted makes a new one when it next starts, and may not give it a role.
+    let lost_role = node.is_control_plane() && !object.is_control_plane();
+    if lost_role {
+        labels.extend(ROLE_LABELS.map(|key| (key.to_owned(), json!(""))));
+        lines.push(format!("+ label {CONTROL_PLANE_ROLE}"));
+    }
     let mut wanted = listed(node);
     let managed = json!({"labels": config.labels.keys().collect::<Vec<_>>(), "taints": wanted.iter().map(identity).collect::<Vec<_>>()});
     let mut unwanted: Vec<String> = once_set("taints").map(str::to_owned).collect();
     match cluster.inventory.schedule_on_control_plane.filter(|_| node.is_control_plane()) {
         Some(true) => unwanted.push(identity(&control_plane_taint())),
         Some(false) => wanted.push(control_plane_taint()),
-        None => {}
+        None => wanted.extend((lost_role && !cluster.control_plane_takes_workloads).then(control_plane_taint)),
     }
     unwanted.extend(wanted.iter().map(identity));
     let same = |a: &Value, b: &Value| identity(a) == identity(b) && a["value"] == b["value"];

@@ -13,6 +13,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+#[cfg(test)]
+pub(crate) use self::backend::Backend;
 pub(crate) use self::backend::Hosts;
 pub(crate) use self::session::{Ending, run};
 use crate::actions::prepare;

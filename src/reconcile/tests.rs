@@ -5,7 +5,6 @@ use std::sync::Mutex;
 
 use tokio_util::sync::CancellationToken;
 
-use super::backend::Backend;
 use super::*;
 use crate::actions::Run;
 use crate::engine::journal::Journal;

@@ -28,7 +28,7 @@ impl Host {
         Box::pin(async move {
             #[cfg(test)]
             if let Some(host) = &self.simulated {
-                return host.start(command, true).await?.finish().await;
+                return host.start(command).await?.finish().await;
             }
             let deadline = command.deadline;
             let mut process = self.open(&command).await?;
@@ -53,7 +53,7 @@ impl Host {
     pub(crate) fn spawn(&self, command: Command) -> BoxFuture<'_, Result<Process>> {
         #[cfg(test)]
         if let Some(host) = &self.simulated {
-            return host.start(command, false);
+            return host.start(command);
         }
         Box::pin(async move { Ok(Box::new(self.session(command).await?) as Process) })
     }

@@ -15,8 +15,7 @@ use crate::error::Result;
 pub(crate) trait Simulated: Send + Sync {
     async fn connect(&self) -> Result<()>;
 
-    /// If `whole`, the command has all of its input already.
-    async fn start(&self, command: Command, whole: bool) -> Result<Process>;
+    async fn start(&self, command: Command) -> Result<Process>;
 
     /// A request from this host.
     async fn https(

@@ -1,6 +1,6 @@
 //! Runs that fail or are killed, and then go on.
 
-use crate::rig::faults::{self, Then};
+use crate::rig::faults::{self, Bootstrap, Then};
 use crate::rig::*;
 
 #[test]
@@ -33,12 +33,16 @@ fn resumes_a_join_that_a_blocked_port_failed() {
 
 #[test]
 fn removes_the_learner_that_a_killed_kubeadm_left() {
-    let resumed = faults::kill_kubeadm(faults::LEARNER_ANNOUNCED);
+    let (bootstrap, apply) = Bootstrap::at(faults::LEARNER_ANNOUNCED);
+    bootstrap.kill_kubeadm(apply);
+    let resumed = bootstrap.go_on(Then::Resume);
     assert!(resumed.ran("etcd/remove") && resumed.ran("host/reset"));
 }
 
 #[test]
 fn a_fresh_apply_follows_the_join_of_a_killed_run() {
-    let applied = faults::kill_keelson(faults::LEARNER_ANNOUNCED, Then::FreshApply);
+    let (bootstrap, apply) = Bootstrap::at(faults::LEARNER_ANNOUNCED);
+    assert_eq!(apply.kill().code, None);
+    let applied = bootstrap.go_on(Then::FreshApply);
     assert!(!applied.ran("host/reset"), "a join that was still running was wiped");
 }

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::{Ended, Lab, Point, Running, eventually, sh, try_sh};
+use super::{Ended, Lab, NODES, Point, Running, eventually, model, sh, try_sh};
 
 pub const LEARNER_ANNOUNCED: Point = Point::Says("control-plane/join", "Announced new etcd member");
 pub const PROMOTED: Point = Point::Says("control-plane/join", "its etcd member votes");
@@ -20,7 +20,7 @@ pub enum Then {
 }
 
 /// A bootstrap that has got to a point.
-pub struct Scene {
+pub struct Bootstrap {
     pub lab: Lab,
     /// The host of the step that got there.
     pub host: String,
@@ -28,7 +28,7 @@ pub struct Scene {
     witnessed: bool,
 }
 
-impl Scene {
+impl Bootstrap {
     /// The run is paused. If init has got far enough, a ConfigMap has been written.
     pub fn at(point: Point) -> (Self, Running) {
         Self::on(Lab::up(&[]), point)
@@ -36,33 +36,55 @@ impl Scene {
 
     pub fn on(lab: Lab, point: Point) -> (Self, Running) {
         let mut apply = lab.start("apply --yes");
+        let mut bootstrap = Self { lab, host: String::new(), ca: None, witnessed: false };
+        let (Point::Started(step) | Point::Finished(step) | Point::Says(step, _)) = point;
+        // A point in a join passes quickly, so the ConfigMap is written on the way there.
+        if step.starts_with("control-plane/join") {
+            bootstrap.pause_at(&mut apply, Point::Says("control-plane/init", "[upload-config]"));
+            apply.signal(Signal::CONT);
+        }
+        bootstrap.pause_at(&mut apply, point);
+        (bootstrap, apply)
+    }
+
+    pub fn pause_at(&mut self, run: &mut Running, point: Point) {
+        self.host = run.reach(point);
+        run.signal(Signal::STOP);
         let (Point::Started(step) | Point::Finished(step) | Point::Says(step, _)) = point;
         let early = ["certs/", "host/", "lb/drain", "control-plane/init"].iter().any(|it| step.starts_with(it));
         let write = format!("{KUBECTL} --request-timeout 5s -n kube-system create configmap witness");
-        // A point in a join passes quickly, so the ConfigMap is written on the way there.
-        let on_the_way = step.starts_with("control-plane/join");
-        if on_the_way {
-            apply.reach(Point::Says("control-plane/init", "[upload-config]"));
-            sh("cp1", &write);
+        self.witnessed = self.witnessed || try_sh("cp1", &write).is_ok();
+        assert!(self.witnessed || early, "no ConfigMap could be written before the fault");
+        self.ca = self.ca.take().or_else(|| try_sh("cp1", CA).ok());
+    }
+
+    /// The next run, after one that did not get to the end.
+    pub fn start(&self, then: Then) -> Running {
+        model::assert_allowed(&NODES);
+        if let Then::FreshApply = then {
+            std::fs::remove_dir_all(self.lab.state()).unwrap();
         }
-        let host = apply.reach(point);
-        apply.signal(Signal::STOP);
-        let witnessed = on_the_way || try_sh("cp1", &write).is_ok();
-        assert!(witnessed || early, "no ConfigMap could be written before the fault");
-        (Self { ca: try_sh("cp1", CA).ok(), lab, host, witnessed }, apply)
+        self.lab.start(if let Then::Resume = then { "resume --yes" } else { "apply --yes" })
+    }
+
+    /// That run, paused at a later point.
+    pub fn go_on_to(&mut self, then: Then, point: Point) -> Running {
+        let mut run = self.start(then);
+        self.pause_at(&mut run, point);
+        run
     }
 
     pub fn go_on(&self, then: Then) -> Ended {
-        let command = match then {
-            Then::Resume => "resume --yes",
-            Then::FreshApply => {
-                std::fs::remove_dir_all(self.lab.state()).unwrap();
-                "apply --yes"
-            }
-        };
-        let ended = self.lab.run(command).exits(0);
+        let ended = self.start(then).end().exits(0);
         self.assert_whole();
         ended
+    }
+
+    /// The paused run then fails.
+    pub fn kill_kubeadm(&self, run: Running) {
+        sh(&self.host, "pkill -KILL -x kubeadm");
+        run.signal(Signal::CONT);
+        run.end().exits(1).says("keelson resume");
     }
 
     /// The cluster is healthy, has what it had before the fault, and needs nothing more.
@@ -77,19 +99,4 @@ impl Scene {
         }
         assert_eq!(self.lab.run("plan").exits(0).planned(), [""; 0]);
     }
-}
-
-pub fn kill_keelson(point: Point, then: Then) -> Ended {
-    let (scene, apply) = Scene::at(point);
-    assert_eq!(apply.kill().code, None);
-    scene.go_on(then)
-}
-
-/// Returns the run that resumed.
-pub fn kill_kubeadm(point: Point) -> Ended {
-    let (scene, apply) = Scene::at(point);
-    sh(&scene.host, "pkill -KILL -x kubeadm");
-    apply.signal(Signal::CONT);
-    apply.end().exits(1).says("keelson resume");
-    scene.go_on(Then::Resume)
 }

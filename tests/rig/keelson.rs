@@ -70,14 +70,20 @@ impl Running {
     /// Returns the host of the step that got there.
     #[track_caller]
     pub fn reach(&mut self, point: Point) -> String {
+        let host = self.try_reach(point);
+        host.unwrap_or_else(|| panic!("the run ended before {point:?}\n{}", self.collect().tail()))
+    }
+
+    /// `None` if the run ends first.
+    pub fn try_reach(&mut self, point: Point) -> Option<String> {
         while let Some(Ok(line)) = self.lines.next() {
             self.stdout.extend([&line, "\n"]);
             let event: Value = serde_json::from_str(&line).unwrap();
             if point.is(&event) {
-                return event["step"].as_str().unwrap().rsplit('@').next().unwrap().to_owned();
+                return event["step"].as_str().unwrap().rsplit('@').next().map(str::to_owned);
             }
         }
-        panic!("the run ended before {point:?}\n{}", self.collect().tail());
+        None
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -87,6 +93,20 @@ impl Running {
     pub fn kill(self) -> Ended {
         self.signal(Signal::KILL);
         self.end()
+    }
+
+    /// As an operator who loses patience, it kills a run that has not ended by then.
+    pub fn end_within(self, patience: std::time::Duration) -> Ended {
+        let (pid, (ended, waiting)) = (Pid::from_child(&self.child), std::sync::mpsc::channel::<()>());
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                if waiting.recv_timeout(patience) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                    let _ = rustix::process::kill_process(pid, Signal::KILL);
+                }
+            });
+            let _ended = ended;
+            self.end()
+        })
     }
 
     pub fn end(mut self) -> Ended {

@@ -7,6 +7,7 @@ mod inspect;
 mod keelson;
 mod kept;
 pub mod load;
+pub mod model;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -107,8 +108,10 @@ impl Lab {
         let chosen = Vec::from_iter(recipes.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)));
         assert!(!chosen.is_empty(), "this test has no recipe called {only:?}");
         for (name, recipe) in chosen {
+            let start = Instant::now();
             println!("recipe: {name}");
             recipe(self);
+            println!("recipe: {name} took {} s", start.elapsed().as_secs());
         }
     }
 
@@ -129,6 +132,28 @@ impl Lab {
         let mut inventory = self.inventory();
         change(&mut inventory);
         std::fs::write(self.folder.join("cluster.yaml"), format!("{inventory:#}")).unwrap();
+    }
+
+    /// Sets one of the API server's flags in the inventory.
+    pub fn set_flag(&self, name: &str, value: &str) {
+        self.edit(|inventory| {
+            let flags = &mut inventory["kubeadm"]["cluster"]["apiServer"]["extraArgs"];
+            let others = flags.as_array().into_iter().flatten().filter(|flag| flag["name"] != name).cloned();
+            *flags = others.chain([json!({"name": name, "value": value})]).collect();
+        });
+    }
+
+    /// Spares a test with no load the 15 s for which a stopping API server lets its clients move away.
+    pub fn hurry(&self) {
+        self.set_flag("shutdown-delay-duration", "0s");
+    }
+
+    /// As [`Self::built`], with [`Self::hurry`].
+    pub fn hurried(options: &[&str]) -> Self {
+        let lab = Self::up(options);
+        lab.hurry();
+        lab.run("apply --yes").exits(0);
+        lab
     }
 
     /// Lists one more host in the inventory.

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use crate::doubles::{f5, gcp};
-use crate::rig::faults::{Scene, Then};
+use crate::rig::faults::{Bootstrap, Then};
 use crate::rig::*;
 use crate::steering;
 use crate::table::scenarios;
@@ -14,7 +14,7 @@ scenarios! {
     gcp_backend_service: "GCP backend service: all three start as members, and a node is then lost from its group" =>
         behind_backend_service();
     gcp_target_pool: "GCP target pool, with the relay to `/readyz`" => behind_target_pool();
-    unmanaged_hairpin: "`unmanaged`, with GCP's hairpin, and Keelson killed during a detour" => behind_unmanaged();
+    unmanaged_hairpin: "`unmanaged`, with GCP's hairpin, and Keelson killed while a joining node's traffic is redirected" => behind_unmanaged();
     dropped_hairpin: "`unmanaged`, dropping members' own connections" => behind_dropping();
     f5_virtual_server: "F5, first with a client-ssl profile" => behind_f5();
     builtin_on_two_hosts: "`builtin` on two hosts, and the one with the address stopped" => builtin_failover();
@@ -97,11 +97,11 @@ fn behind_unmanaged() -> String {
     let plan = lab.run("plan").exits(0).says("you must make these members");
     assert!(plan.planned().contains(&"lb/detour@cp2".to_owned()));
 
-    let (scene, apply) = Scene::on(lab, faults::LEARNER_ANNOUNCED);
+    let (bootstrap, apply) = Bootstrap::on(lab, faults::LEARNER_ANNOUNCED);
     apply.kill();
-    sh(&scene.host, "iptables-save | grep -q KEELSON-DETOUR");
-    scene.go_on(Then::FreshApply);
-    "Healthy after a fresh `apply`, with no detour left".into()
+    sh(&bootstrap.host, "iptables-save | grep -q KEELSON-DETOUR");
+    bootstrap.go_on(Then::FreshApply);
+    "Healthy after a fresh `apply`, with no redirect left".into()
 }
 
 /// Harsher than AWS or Azure, which lose only the connections that they send back to their sender.
@@ -198,6 +198,7 @@ fn builtin_on_nodes() -> String {
         inventory["loadBalancer"] = json!({"type": "builtin"});
         inventory["endpoint"] = format!("{ENDPOINT}:8443").into();
     });
+    lab.hurry();
     lab.run("apply --yes").exits(0);
     lab.assert_cluster(&NODES);
     assert_builtin_serves(&lab, &CONTROL_PLANE);

@@ -143,6 +143,7 @@ fn assert_runs(lab: &Lab, version: &str, listed: &str) {
 fn builds_backs_up_and_upgrades() -> String {
     let lab = Lab::up(&["--bare", "--no-haproxy", "--workers", "0", "--kubernetes", "1.33.4"]);
     script(&["mirror"]).unwrap();
+    lab.hurry();
     let folder = lab.folder.join("demo");
     std::fs::create_dir(&folder).unwrap();
     let mut reader = Reader::open("docs/tutorial.md", &lab, &folder);

@@ -11,7 +11,15 @@ pub(super) struct Labels;
 #[async_trait]
 impl Action for Labels {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        let new = NodeObject { taints: taints::at_registration(cluster, node), ..NodeObject::default() };
+        let labels = taints::ROLE_LABELS
+            .into_iter()
+            .filter(|_| node.is_control_plane())
+            .map(|key| (key.to_owned(), String::new()));
+        let new = NodeObject {
+            labels: labels.collect(),
+            taints: taints::at_registration(cluster, node),
+            ..NodeObject::default()
+        };
         let (_, lines) =
             taints::correction(cluster, node, node.object.as_ref().filter(|_| !node.is_entering()).unwrap_or(&new))?;
         Some(Change::new("set its labels and taints").with_details(lines))

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::start;
 use crate::actions::join::kubeadm_join::{discovery, finish_join};
 use crate::actions::prelude::*;
-use crate::clients::nodes::{CONTROL_PLANE_ROLE, NodeObject, read_node};
+use crate::clients::nodes::{NodeObject, read_node};
 use crate::clients::token;
 use crate::engine::wait;
 use crate::host::records::Component;
@@ -76,8 +76,7 @@ async fn mark_as_kubeadm_would(run: &Run, node: &Node) -> Check<()> {
         patch["metadata"]["annotations"] = json!({"kubeadm.alpha.kubernetes.io/cri-socket": component::applied(run, node, Component::Kubelet)["criSocket"]});
     }
     if node.is_control_plane() {
-        patch["metadata"]["labels"] =
-            json!({CONTROL_PLANE_ROLE: "", "node.kubernetes.io/exclude-from-external-load-balancers": ""});
+        patch["metadata"]["labels"] = taints::ROLE_LABELS.into_iter().map(|key| (key, "")).collect();
         let missing: Vec<_> =
             taints::at_registration(run, node).into_iter().filter(|taint| !object.taints.contains(taint)).collect();
         object.taints.extend(missing);

@@ -31,7 +31,7 @@ impl Action for Update {
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         let Some(update) = &node.control_plane_update else { return Ok(Outcome::Unchanged) };
         let began = jiff::Timestamp::now();
-        run.still_as_planned(node, Component::ControlPlane).await?;
+
         let newer_etcd = update.reconfigure && update.restarts_etcd && moves_etcd_up(run, node).await?;
         quorum::stop_api_server(run, node, step, quorum::Previous::Kept).await?;
 

@@ -2,6 +2,7 @@
 
 use crate::actions::balancer::disable;
 use crate::actions::prelude::*;
+use crate::host::records::Component;
 
 use crate::clients::etcd::Membership;
 use crate::engine::wait;
@@ -110,6 +111,10 @@ pub(in crate::actions) async fn stop_api_server(
     is_covered(run, node, step).await?;
     if leaves || restarts_etcd(run, node) {
         hand_over_leadership(run, node, step).await?;
+    }
+    if files == Previous::Kept && !leaves {
+        // It comes after those waits, which may have been long.
+        run.still_as_planned(node, Component::ControlPlane).await?;
     }
     run.still_locked()?;
     node.ssh.write(&[Pending::Update.file(&[])]).await?;

@@ -246,3 +246,32 @@ fn a_renamed_node_leaves_etcd_and_is_wiped_in_its_new_name() {
     plan.assert_order(&["stale/stop@cp3", "etcd/remove@cp3", "host/reset@third", "control-plane/join@third"]);
     assert_eq!((plan.hosts_of("host/reset"), plan.hosts_of("leave/reset")), (vec!["third"], vec![]));
 }
+
+#[test]
+fn a_half_done_init_keeps_its_address_and_service_range() {
+    for (flag, what) in [
+        ("--initial-advertise-peer-urls=https://192.0.2.99:2380", "etcd's address https://192.0.2.99:2380"),
+        ("--service-cluster-ip-range=10.7.0.0/16", "network.services 10.7.0.0/16"),
+    ] {
+        let mut fake = FakeCluster::blank(1, 0);
+        *fake.host("cp1") = FakeHost { files: vec![("pod-flags".into(), flag.into())], ..half_initialised("cp1") };
+        assert_refused(&fake, &["init began on cp1", what]);
+    }
+}
+
+#[test]
+fn a_node_that_lost_its_object_in_a_rollout_is_registered_again() {
+    let mut fake = FakeCluster::running(3, 0);
+    fake.host("cp2").pending.push(Pending::Update);
+    fake.objects.remove("cp2");
+    assert_eq!(planned(&fake).hosts_of("control-plane/finish"), ["cp2"]);
+}
+
+#[test]
+fn a_control_plane_node_that_registered_without_its_role_gets_it_back() {
+    let mut fake = FakeCluster::running(3, 1);
+    fake.objects.get_mut("cp2").unwrap().labels.clear();
+    let plan = planned(&fake);
+    assert_eq!(plan.hosts_of("node/label"), ["cp2"]);
+    assert!(plan.details("node/label@cp2").contains("+ label node-role.kubernetes.io/control-plane"));
+}

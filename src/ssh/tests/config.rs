@@ -88,7 +88,7 @@ async fn a_config_needs_openssh_and_a_moved_home_is_followed() {
 #[tokio::test]
 async fn a_bad_config_says_what_and_where() {
     for (text, words) in [
-        ("\nPort http", "config line 2"),
+        ("\nPort 99999", "config line 2"),
         ("User", "config line 1"),
         ("ProxyCommand nc %z", "unknown % token"),
         ("ConnectTimeout soon", "config line 1"),

@@ -62,7 +62,7 @@ async fn a_failure_names_its_hop() {
             format!("n: jump host shut: 127.0.0.1:{} refused the login", shut.port),
         ),
         ("shut", Kind::Refused, "the jump host forbids forwarding".into()),
-        ("loop", Kind::Usage, "is reached through itself".into()),
+        ("loop", Kind::Usage, "jumphost loop via loop".into()),
         ("open:http", Kind::Usage, "is not a list of jump hosts".into()),
     ] {
         let settings = Ssh { port: Some(port), proxy_jump: Some(jump.into()), ..Ssh::default() };

@@ -3,13 +3,15 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{assert_reset, flag, running_with, served_serial};
+use super::{assert_reset, running_with, served_serial};
 use crate::rig::*;
 use crate::table::scenarios;
 
 scenarios! {
-    as_kubeadm_left_it: "Adopt a cluster built by hand, change a flag and add a worker" => adopt();
-    leader_replaced: "Adopt one, replace the node that leads etcd, and remove a worker" => adopt_and_replace();
+    as_kubeadm_left_it: "Adopt a cluster built by hand, change a flag, add a worker, and replace the node that leads etcd" => {
+        let lab = Lab::up(&["--workers", "1"]);
+        format!("{}. {}", adopt(&lab), replace_the_leader(&lab))
+    };
     edited_by_hand: "Adopt one whose manifests were edited to encrypt Secrets, killed while a node joins; upgrade, renew, restore and reset it" =>
         adopt_edited();
 }
@@ -21,16 +23,16 @@ fn build_by_hand(lab: &Lab) {
     lab.edit(|inventory| inventory["kubeadm"] = json!({}));
 }
 
-fn adopt() -> String {
-    let lab = Lab::up(&["--workers", "1"]);
-    build_by_hand(&lab);
+fn adopt(lab: &Lab) -> String {
+    build_by_hand(lab);
     lab.run("apply --yes").exits(5).says("--adopt");
     let pids = || CONTROL_PLANE.map(|host| sh(host, "pgrep -x 'etcd|kube-apiserver|kubelet'"));
     let before = pids();
     lab.run("apply --adopt --yes").exits(0);
     assert_eq!(pids(), before, "adoption restarted something");
 
-    lab.edit(flag("event-ttl", "2h"));
+    lab.hurry();
+    lab.set_flag("event-ttl", "2h");
     lab.install(&["w2"]);
     lab.list("w2");
     lab.run("apply --yes").exits(0);
@@ -51,12 +53,9 @@ fn extend_network(host: &str) {
     NODES.iter().for_each(|peer| drop(sh(peer, &format!("ip route add {RANGE} via {}", address(host)))));
 }
 
-fn adopt_and_replace() -> String {
-    let lab = Lab::up(&[]);
-    build_by_hand(&lab);
+fn replace_the_leader(lab: &Lab) -> String {
     // The baseline's own tokens, which are not Keelson's to revoke.
     sh("cp1", "kubectl -n kube-system delete secrets --field-selector type=bootstrap.kubernetes.io/token");
-    lab.run("apply --adopt --yes").exits(0);
 
     lab.install(&["cp4"]);
     extend_network("cp4");
@@ -123,6 +122,7 @@ fn adopt_edited() -> String {
     assert!(!lab.run("resume --yes").exits(0).ran("control-plane/update"));
     assert_eq!(running_with("own/keys.yaml"), CONTROL_PLANE);
 
+    lab.hurry();
     lab.edit(|inventory| inventory["kubernetes"] = "1.34.3".into());
     lab.run("apply --yes").exits(0);
     assert_eq!(sh("cp1", "kubectl get nodes | grep -c v1.34.3"), "4");

@@ -2,17 +2,18 @@
 
 use serde_json::json;
 
-use super::flag;
 use crate::rig::*;
 use crate::table::scenarios;
 
 scenarios! {
-    fresh_hosts: "Back up, destroy the control plane, restore; then `reset` and build again" => restore_and_reset();
+    fresh_hosts: "Back up, destroy the control plane, restore; `reset` and build again; then replace dead nodes" => {
+        let lab = Lab::hurried(&[]);
+        format!("{}. {}", restore_and_reset(&lab), super::membership::replace_the_dead(&lab))
+    };
     lost_quorum: "Restore from an encrypted backup after two of three members are lost, with a file of the operator's in `pki`" => restore_in_place();
 }
 
-fn restore_and_reset() -> String {
-    let lab = Lab::built(&[]);
+fn restore_and_reset(lab: &Lab) -> String {
     sh("cp1", "kubectl create configmap witness; kubectl create secret generic witness --from-literal a=b");
     lab.run("etcd backup --out backup.tar --yes").exits(0);
     let mut bytes = std::fs::read(lab.folder.join("backup.tar")).unwrap();
@@ -48,7 +49,8 @@ fn restore_in_place() -> String {
     let lab = Lab::up(&["--workers", "1"]);
     let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "None"}]});
     CONTROL_PLANE.iter().for_each(|host| drop(sh(host, &format!("install -D /dev/stdin {OWN} <<<'{policy}'"))));
-    lab.edit(flag("audit-policy-file", OWN));
+    lab.hurry();
+    lab.set_flag("audit-policy-file", OWN);
     lab.run("apply --yes").exits(0);
     sh("cp1", "kubectl create configmap before");
     lab.run("etcd backup --out backup.age --passphrase-env PASSPHRASE").exits(0);

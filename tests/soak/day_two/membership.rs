@@ -6,9 +6,7 @@ use crate::rig::*;
 use crate::table::scenarios;
 
 scenarios! {
-    growth: "Grow from 1 to 3 to 5, add a worker, remove one against a disruption budget" => grow_and_shrink();
-    dead_nodes: "A dead node replaced under a new name, another at a new address, and a worker with no runtime removed" =>
-        replace_the_dead();
+growth: "Grow from 1 to 3 to 5, add a worker, remove one against a disruption budget" => grow_and_shrink();
 }
 
 fn grow_and_shrink() -> String {
@@ -46,8 +44,8 @@ fn grow_and_shrink() -> String {
     format!("Healthy at each size; the worker is added in {seconds:.1} s; the removal waits for the budget")
 }
 
-fn replace_the_dead() -> String {
-    let lab = Lab::built(&[]);
+/// One under a new name, another at a new address, and a worker with no runtime is removed.
+pub fn replace_the_dead(lab: &Lab) -> String {
     sh(
         "cp2",
         r#"kubectl run stuck --image "$(kubectl -n kube-system get deployment coredns -o jsonpath='{..image}')" \

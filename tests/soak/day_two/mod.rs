@@ -6,14 +6,7 @@ mod loaded;
 mod membership;
 mod settings;
 
-use serde_json::{Value, json};
-
 use crate::rig::*;
-
-fn flag(name: &str, value: &str) -> impl FnOnce(&mut Value) {
-    let flags = json!([{"name": name, "value": value}]);
-    |inventory| inventory["kubeadm"]["cluster"]["apiServer"]["extraArgs"] = flags
-}
 
 fn running_with(text: &str) -> Vec<&'static str> {
     let runs = |host: &&str| try_sh(host, &format!("pgrep -ax kube-apiserver | grep -q -- {text}")).is_ok();

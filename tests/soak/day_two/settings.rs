@@ -2,18 +2,18 @@
 
 use serde_json::json;
 
-use super::{flag, running_with};
+use super::running_with;
 use crate::rig::*;
 use crate::table::scenarios;
 
 scenarios! {
-    each_kind: "A SAN, killed while an API server stops; a kubelet setting, a label and a taint; a bad kubelet setting and a bad worker" =>
-        reconfigure();
-    bad_rollout: "A flag that breaks the API server, a hand edit, and certificates that are about to expire or have" => mend();
+    good_and_bad: "A SAN, killed while an API server stops; kubelet settings, a label and a taint; a bad flag, a hand edit and expired certificates" => {
+        let lab = Lab::hurried(&[]);
+        format!("{}. {}", reconfigure(&lab), mend(&lab))
+    };
 }
 
-fn reconfigure() -> String {
-    let lab = Lab::built(&[]);
+fn reconfigure(lab: &Lab) -> String {
     lab.edit(|inventory| inventory["kubeadm"]["cluster"]["apiServer"]["certSANs"] = json!(["api.example.test"]));
     let mut apply = lab.start("apply --yes");
     apply.reach(Point::Says("control-plane/update@cp1", "its API server to stop"));
@@ -64,18 +64,21 @@ fn reconfigure() -> String {
     lab.edit(|inventory| inventory["maxUnavailable"] = 2.into());
     assert_eq!(begun(lab.run("apply --yes").exits(1)), 2);
     lab.assert_serving(&NODES);
+    NODES[3..].iter().for_each(|host| {
+        drop(sh(host, "rm /etc/systemd/system/kubelet.service.d/picky.conf; systemctl daemon-reload"))
+    });
+    lab.run("apply --yes").exits(0);
     "`resume` begins with the node that is down; each change shows; a bad kubelet gets its files back, and no further batch begins"
         .into()
 }
 
-fn mend() -> String {
-    let lab = Lab::built(&["--workers", "1"]);
-    let (nodes, good) = (&NODES[..4], lab.inventory());
+fn mend(lab: &Lab) -> String {
+    let (nodes, good) = (&NODES, lab.inventory());
     lab.edit(|inventory| inventory["network"]["pods"] = "10.245.0.0/16".into());
     lab.run("apply --yes").exits(5).says("network.pods cannot change");
 
     lab.edit(|inventory| *inventory = good.clone());
-    lab.edit(flag("no-such-flag", "x"));
+    lab.set_flag("no-such-flag", "x");
     let failed = lab.run("apply --yes").exits(1).says("invalid-component-flag");
     assert!(failed.ran("control-plane/roll-back@cp1") && !failed.ran("control-plane/update@cp2"));
     lab.assert_serving(nodes);

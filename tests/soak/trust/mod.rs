@@ -23,7 +23,11 @@ scenarios! {
         "No worker is wiped for a lost Node; wipes go one at a time; drains end as kubectl's do".into()
     };
     etcd: "A member cut off during `certs renew`, a broken manifest in a cluster that is down, and NOSPACE" => {
-        Lab::built(&["--workers", "0"]).follow(&[
+        let lab = Lab::up(&["--workers", "0"]);
+        // Long enough for a member to be cut off while an API server stops.
+        lab.set_flag("shutdown-delay-duration", "3s");
+        lab.run("apply --yes").exits(0);
+        lab.follow(&[
             ("cut-off", outages::a_member_with_no_leader_does_not_count),
             ("broken-manifests", outages::only_what_is_broken_is_replaced),
             ("alarm", outages::an_alarm_is_reported_and_not_restored),
@@ -34,6 +38,7 @@ scenarios! {
         let lab = Lab::up(&["--kubernetes", "1.33.4"]);
         script(&["mirror"]).unwrap();
         keys::prepare(&lab);
+        lab.hurry();
         lab.run("apply --yes").exits(0);
         lab.follow(&[
             ("kubelet-ahead", versions::a_newer_kubelet_is_reported_and_left),

@@ -1,0 +1,81 @@
+//! What each short command does to a host.
+
+use super::{Link, Parameters, facts};
+use crate::encoding::base64;
+use crate::simulation::model::address;
+use crate::simulation::model::machine::Machine;
+use crate::simulation::model::settings::etcd_for;
+use crate::ssh::Command;
+
+/// The exit code and the output.
+pub(super) fn run(link: &Link, session: u32, command: &Command, input: &str) -> (u32, String) {
+    let (Link { sim, host, .. }, name, args) = (link, command.name(), &command.args);
+    let parameters = Parameters::of(&command.text().unwrap());
+    let look = |print: &dyn Fn(&Machine) -> String| (0, print(&sim.state().world.machines[*host]));
+    let change = |what: &dyn std::fmt::Display, change: &dyn Fn(&mut Machine)| {
+        sim.effect(*host, what, |world| change(&mut world.machines[*host]));
+        (0, String::new())
+    };
+    match name.split(' ').next().unwrap() {
+        "facts" | "state" => (0, facts::facts(&sim.state(), *host, &parameters)),
+        "kubeadm's" => look(&|machine| facts::dry_run(machine, parameters.text("what"), input)),
+        "read" => look(&|machine| {
+            let text =
+                |path: &str| machine.files.get(path).map(|text| &**text).or_else(|| facts::credential(machine, path));
+            args.iter().map(|path| text(path).map_or("-".to_owned(), base64) + "\n").collect()
+        }),
+        "write" => {
+            let mut rest = input;
+            // The size of a snapshot is not that of its text.
+            let size = |file: &[String]| if args.len() == 3 { input.len() } else { file[2].parse().unwrap() };
+            for file in args.chunks(3).take_while(|_| !link.is_broken(&sim.state(), session)) {
+                let text;
+                (text, rest) = rest.split_at(size(file));
+                change(&format_args!("write {}", file[0]), &|machine| {
+                    drop(machine.files.insert(file[0].clone(), text.into()))
+                });
+            }
+            (0, String::new())
+        }
+        "rm" => change(&command, &|machine| {
+            args.iter().filter(|arg| arg.starts_with('/')).for_each(|path| machine.remove(path))
+        }),
+        "record" => {
+            let sums = facts::checksums(&sim.state().world.machines[*host]);
+            let line = |file: &String| {
+                sums.iter().find(|(path, _)| path == file).map(|(path, sum)| format!("{sum}  {path}\n"))
+            };
+            let Some(lines) = parameters.list("files").iter().map(line).collect::<Option<String>>() else {
+                return (1, String::new());
+            };
+            let path = format!("/var/lib/keelson/applied/{}", parameters.text("part"));
+            change(&format_args!("write {path}"), &|machine| {
+                drop(machine.files.insert(path.clone(), format!("{input}{lines}").into()))
+            })
+        }
+        "receive" => change(&command, &|machine| {
+            drop(machine.files.insert(parameters.text("file").to_owned(), "snapshot".into()))
+        }),
+        "base64" => (0, base64("snapshot")),
+        "forget-previous" => change(&name, &|machine| machine.previous = None),
+        "start-kubelet" if parameters.is("restart") => change(&command, &Machine::restart_kubelet),
+        "start-kubelet" => change(&command, &Machine::start_kubelet),
+        "routes" => change(&name, &|machine| {
+            let table = machine.files.get("/etc/keelson/network/routes").map_or("", |text| text);
+            machine.pod_routes =
+                table.lines().filter(|it| it.starts_with("route") && !it.ends_with(&address(*host))).count();
+        }),
+        // Hosts come with every image.
+        "kubeadm" | "ctr" => {
+            let version = input.split_once(r#""kubernetesVersion":""#).and_then(|(_, rest)| rest.split('"').next());
+            let version = version.and_then(crate::versions::parse);
+            let minors = version.map_or(vec![5, 6], |version| vec![etcd_for(&version).minor]);
+            (0, minors.iter().map(|minor| format!("registry.k8s.io/etcd:3.{minor}.1\n")).collect())
+        }
+        "prepare" | "list-files" => (0, String::new()),
+        _ => {
+            sim.state().referee.broken.get_or_insert(format!("the model does not know `{command}`"));
+            (127, String::new())
+        }
+    }
+}
