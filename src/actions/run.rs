@@ -67,15 +67,18 @@ impl Run {
 
     /// Passes if the part's files are still those from which the plan was made.
     pub(super) async fn still_as_planned(&self, node: &Node, part: Component) -> Result<()> {
-        // An earlier step has written the files of any other node.
-        if node.action != NodeAction::Keep {
-            return Ok(());
-        }
         let now = self.state_now(node).await?;
         let certificates = Certificate::ALL.into_iter().filter(|_| part == Component::ControlPlane);
         let paths = part.files().iter().map(|path| (*path).to_owned());
         let mut paths = paths.chain(certificates.map(|it| format!("{PKI}/{}", it.file())));
-        match paths.find(|path| now.checksum(path) != node.checksum(path)) {
+        // An earlier step of this run has written the files of a node that joined, and those that a repaired one lacked.
+        let recorded = |path: &str| now.records.applied.get(&part)?.checksums.get(path).map(String::as_str);
+        let is_ours = |path: &str| {
+            let was_lacking = !node.is_entering() && node.checksum(path).is_none();
+            node.action != NodeAction::Keep
+                && (was_lacking || recorded(path).is_none_or(|sum| now.checksum(path) == Some(sum)))
+        };
+        match paths.find(|path| now.checksum(path) != node.checksum(path) && !is_ours(path)) {
             Some(path) => Err(super::outdated(format!("{path} has changed since the plan was made"))),
             None => Ok(()),
         }

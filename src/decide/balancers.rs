@@ -27,6 +27,7 @@ pub(crate) fn check_balancers(cluster: &Cluster) -> Result<()> {
         return Ok(());
     }
     check_pools(cluster, |_| true)?;
+    refuse_all(cluster.pools.iter().filter_map(|pool| left_empty(cluster, pool)))?;
     let dropping = cluster.pools.iter().find(|pool| pool.hairpin() == Hairpin::Drop);
     match dropping.filter(|_| !cluster.redirects_to_self() && cluster.control_plane().any(Node::is_entering)) {
         Some(pool) => {
@@ -42,6 +43,23 @@ pub(crate) fn check_balancers(cluster: &Cluster) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+/// A member that an operator took out stays out, so it cannot take over from one that leaves.
+fn left_empty(cluster: &Cluster, pool: &Pool) -> Option<Error> {
+    pool.manager()?;
+    let leaving =
+        cluster.control_plane().find(|node| node.action == NodeAction::Leave && node.absent && node.api_ready)?;
+    let stays_out = |node: &Node| {
+        pool.member(&node.name).is_some_and(|member| !member.enabled)
+            && !node.is_entering()
+            && !node.is_pending(Pending::Rotation)
+    };
+    let staying = || cluster.control_plane().filter(|node| node.is_active());
+    let first = staying().next().filter(|_| staying().all(stays_out))?;
+    let error =
+        Error::refused(format!("{} cannot leave while every other node is out of {}", leaving.name, pool.label));
+    Some(error.with_fix(format!("put one back first: keelson lb enable {}", first.name)))
 }
 
 /// Refuses if one of these cannot be used. One HAProxy of several may be away.

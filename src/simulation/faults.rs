@@ -137,7 +137,7 @@ impl Fault {
 impl Kind {
     /// After one of these, only the operator can decide how to go on.
     pub(super) fn may_be_refused(self) -> bool {
-        matches!(self, Self::UpgradeByHand | Self::Reinstall)
+        matches!(self, Self::UpgradeByHand | Self::Reinstall | Self::DisableInBalancer)
     }
 
     /// Returns whether it ends by itself.

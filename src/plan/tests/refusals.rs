@@ -231,3 +231,13 @@ fn a_restore_that_is_half_done() {
     fake.host("cp2").pending.push(Pending::Restore);
     assert_refused(&fake, &["restore is half done on cp2"]);
 }
+
+#[test]
+fn the_only_member_in_rotation_does_not_leave() {
+    let mut fake = FakeCluster::running(3, 0);
+    fake.set_absent("cp1");
+    fake.drained.push("cp2");
+    assert!(planned(&fake).has("leave/withdraw@cp1"));
+    fake.drained.push("cp3");
+    assert_refused(&fake, &["cp1 cannot leave while every other node is out of", "keelson lb enable cp2"]);
+}
