@@ -1,8 +1,7 @@
 #!/bin/bash
-# The built-in balancer's work on its host. Arguments: ROOT CLUSTER ACTION [ARGUMENT...]
+# shellcheck disable=SC2154
+# The built-in balancer's work on its host.
 set -euo pipefail
-root=$1 cluster=$2 action=$3
-shift 3
 PATH=$root/usr/local/sbin:$PATH
 folder=$root/etc/keelson/balancer
 units=$root/etc/systemd/system
@@ -23,7 +22,7 @@ state_of() {
   systemctl is-active "keelson-$1.service" 2>/dev/null || true
 }
 
-# Prints facts for the plan. The arguments are the files to hash.
+# Prints facts for the plan.
 survey() {
   local name path sum
   for name in haproxy keepalived; do
@@ -32,7 +31,7 @@ survey() {
     [[ $(systemctl is-enabled "keelson-$name.service" 2>/dev/null) != enabled ]] || echo "enabled $name"
     [[ ! -e $folder/$name.stale ]] || echo "stale $name"
   done
-  for path in "$members" "$@"; do
+  for path in "$members" "${hashed[@]}"; do
     if [[ -f $path ]]; then
       sum=$(sha256sum <"$path")
       echo "file $path"
@@ -48,11 +47,11 @@ list() {
   cat "$members"
 }
 
-# Sets one server's line, or deletes it if only the name is given.
+# Sets one server's line, or deletes it if it has no address.
 record() {
   lock
-  awk -v name="$1" '!($1 == "server" && $2 "" == name "")' "$members" >"$members.new"
-  (($# == 1)) || echo "  server $*" >>"$members.new"
+  awk -v name="$server" '!($1 == "server" && $2 "" == name "")' "$members" >"$members.new"
+  [[ ! $address ]] || echo "  server $server $address${disabled:+ disabled}" >>"$members.new"
   haproxy -c -f "$folder/haproxy.cfg" -f "$members.new" >&2
   replace "$members.new" "$members"
 }
@@ -88,22 +87,22 @@ retire() {
   rm -f "$folder/$1.stale" "$units/.$unit.new"
 }
 
-# Checks and installs the files that were left as .NAME.new. Arguments: keepalived is wanted, HAProxy must reload.
+# Checks and installs the files that were left as .NAME.new.
 configure() {
-  local floating=$1 reload=$2 servers=$members
+  local servers=$members
   lock
   if [[ ! -f $members ]]; then
     servers=$members.new
     printf '%s\n' '# Keelson members, version 1. Change them with keelson lb.' 'backend control-plane' >"$servers"
   fi
   haproxy -c -f "$folder/.haproxy.cfg.new" -f "$servers" >&2
-  if $floating; then
+  if [[ $floating ]]; then
     keepalived --config-test --use-file="$folder/.keepalived.conf.new" >&2
   fi
 
   echo "$cluster" >"$folder/cluster.new"
   replace "$folder/cluster.new" "$folder/cluster"
-  if $reload; then
+  if [[ $reloads ]]; then
     touch "$folder/haproxy.stale"
   fi
   put haproxy "$folder" haproxy.cfg
@@ -112,7 +111,7 @@ configure() {
     touch "$folder/haproxy.stale"
     replace "$servers" "$members"
   fi
-  if $floating; then
+  if [[ $floating ]]; then
     put keepalived "$folder" keepalived.conf
     put keepalived "$units" keelson-keepalived.service
   else
@@ -121,7 +120,7 @@ configure() {
   fi
   systemctl daemon-reload
   run haproxy
-  if $floating; then
+  if [[ $floating ]]; then
     run keepalived
   fi
 }
@@ -139,10 +138,10 @@ if [[ -f $folder/cluster && $(<"$folder/cluster") != "$cluster" ]]; then
   exit 77
 fi
 case $action in
-  survey) survey "$@" ;;
+  survey) survey ;;
   list) list ;;
-  record) record "$@" ;;
-  configure) configure "$@" ;;
+  record) record ;;
+  configure) configure ;;
   unconfigure) unconfigure ;;
   *) exit 64 ;;
 esac

@@ -28,9 +28,7 @@ if [[ $newer_etcd ]]; then
     ((SECONDS < deadline)) || { echo "etcd has not started" && exit 1; }
     sleep 0.1
   done
-  cp -a "$manifests"/etcd.yaml "$previous"/.newer-etcd
-  sync "$previous"/.newer-etcd
-  mv "$previous"/{.newer-etcd,newer-etcd.yaml}
+  note_newer_etcd
 fi
 [[ ! $reconfigures ]] || phase control-plane all
 start_pods

@@ -72,3 +72,10 @@ answers() {
   printf 'GET %s HTTP/1.0\r\n\r\n' "$2" >&3
   read -r -t 5 _ status _ <&3 && [[ $status == 200 ]]
 }
+
+# A later minor of etcd has run, so a rollback must keep this manifest.
+note_newer_etcd() {
+  cp -a "$manifests"/etcd.yaml "$previous"/.newer-etcd
+  sync "$previous"/.newer-etcd
+  mv "$previous"/{.newer-etcd,newer-etcd.yaml}
+}

@@ -14,7 +14,6 @@ keep_previous() {
   mv "$previous".new "$previous"
 }
 
-# Only a kubelet that runs brings the pods back.
-systemctl start containerd kubelet || true
+[[ ! $starts_kubelet ]] || systemctl start containerd kubelet || true
 [[ ! $keeps_previous ]] || keep_previous
 stop_pods "${PODS[@]:1}"

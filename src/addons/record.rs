@@ -39,7 +39,7 @@ impl Release {
 
 impl Record {
     pub(crate) async fn read(api: &Api, name: &str) -> Result<Option<Self>> {
-        let text = config_maps::read(api, name, "record").await?;
+        let text = config_maps::read_own(api, name, "record").await?;
         text.map(|text| records::decode(&format!("the ConfigMap kube-system/{name}"), &text)).transpose()
     }
 

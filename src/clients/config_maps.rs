@@ -10,6 +10,13 @@ pub(crate) async fn read(api: &Api, name: &str, key: &str) -> Result<Option<Stri
     Ok(api.system().get(name).await?.and_then(|map: ConfigMap| map.data?.remove(key)))
 }
 
+/// One of Keelson's own is never without its key.
+pub(crate) async fn read_own(api: &Api, name: &str, key: &str) -> Result<Option<String>> {
+    let damaged = || Error::failed(format!("the ConfigMap kube-system/{name} is damaged: it has no `{key}`"));
+    let entry = |map: ConfigMap| map.data.unwrap_or_default().remove(key).ok_or_else(damaged);
+    api.system().get(name).await?.map(entry).transpose()
+}
+
 /// For one of Keelson's own.
 pub(crate) async fn save(api: &Api, name: &str, key: &str, text: &str) -> Result<()> {
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {key: text}});

@@ -51,7 +51,7 @@ fn left_empty(cluster: &Cluster, pool: &Pool) -> Option<Error> {
     let leaving =
         cluster.control_plane().find(|node| node.action == NodeAction::Leave && node.absent && node.api_ready)?;
     let stays_out = |node: &Node| {
-        pool.member(&node.name).is_some_and(|member| !member.enabled)
+        pool.member(&node.name).map_or(node.is_pending(Pending::ManualDrain), |member| !member.enabled)
             && !node.is_entering()
             && !node.is_pending(Pending::Rotation)
     };

@@ -38,14 +38,14 @@ pub(crate) struct Undo {
 }
 
 impl Undo {
-    /// `etcd_answers` says whether the node's own member does.
-    pub(crate) fn new(now: &HostFacts, etcd_answers: bool) -> Self {
+    /// `etcd_is_up` says whether the node's own member has come up with its present manifest.
+    pub(crate) fn new(now: &HostFacts, etcd_is_up: bool) -> Self {
         if [ETCD_MANIFEST, API_SERVER_MANIFEST].iter().all(|manifest| now.previous_checksum(manifest).is_none()) {
             return Self::default();
         }
         let file = |path: &str| Some((path.to_owned(), now.checksum(path)?.to_owned()));
         let versions = now.static_pods.version("etcd").zip(now.static_pods.previous_etcd.as_ref());
-        let runs_newer = etcd_answers && versions.is_some_and(|(now, before)| minor(now) > minor(before));
+        let runs_newer = etcd_is_up && versions.is_some_and(|(now, before)| minor(now) > minor(before));
         let newer = file(NEWER_ETCD).or_else(|| file(ETCD_MANIFEST).filter(|_| runs_newer));
         let keeps_newer_etcd = newer.is_some();
         let etcd_manifest = newer.or_else(|| file(&format!("{PREVIOUS_MANIFESTS}/etcd.yaml")));

@@ -65,7 +65,7 @@ pub(crate) struct Recorded {
 
 impl Recorded {
     pub(crate) async fn read(api: &Api, live: &ConfigMaps, port: u16) -> Result<Self> {
-        if let Some(text) = config_maps::read(api, RECORD, "settings").await? {
+        if let Some(text) = config_maps::read_own(api, RECORD, "settings").await? {
             return Self::parse(&text);
         }
         let mut documents = live.documents()?;

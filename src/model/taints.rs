@@ -48,7 +48,8 @@ pub(crate) fn correction(cluster: &Cluster, node: &Node, object: &NodeObject) ->
     }
 
     // A kubelet whose Node was deleted makes a new one when it next starts, and may not give it a role.
-    let lost_role = node.is_control_plane() && !object.is_control_plane();
+    let lost_role = node.is_control_plane() && !ROLE_LABELS.iter().any(|key| object.labels.contains_key(*key));
+    let others_have_role = || cluster.api.iter().flat_map(|api| api.nodes.values()).any(NodeObject::is_control_plane);
     if lost_role {
         labels.extend(ROLE_LABELS.map(|key| (key.to_owned(), json!(""))));
         lines.push(format!("+ label {CONTROL_PLANE_ROLE}"));
@@ -59,7 +60,9 @@ pub(crate) fn correction(cluster: &Cluster, node: &Node, object: &NodeObject) ->
     match cluster.inventory.schedule_on_control_plane.filter(|_| node.is_control_plane()) {
         Some(true) => unwanted.push(identity(&control_plane_taint())),
         Some(false) => wanted.push(control_plane_taint()),
-        None => wanted.extend((lost_role && !cluster.control_plane_takes_workloads).then(control_plane_taint)),
+        None => wanted.extend(
+            (lost_role && !cluster.control_plane_takes_workloads && others_have_role()).then(control_plane_taint),
+        ),
     }
     unwanted.extend(wanted.iter().map(identity));
     let same = |a: &Value, b: &Value| identity(a) == identity(b) && a["value"] == b["value"];

@@ -94,6 +94,7 @@ fn every_history_keeps_the_rules_and_ends_well() {
             std::fs::write(states::FILE, String::from_iter(reached.iter().cloned())).unwrap();
         }
         let listed = std::fs::read_to_string(states::FILE).unwrap();
+        assert!(!listed.is_empty());
         let unreached = Vec::from_iter(listed.split_inclusive('\n').filter(|line| !reached.contains(*line)));
         assert_eq!(unreached, [""; 0], "the lab may show states that the model no longer has");
     }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use tempfile::{NamedTempFile, TempPath};
 use tokio::sync::Semaphore;
 
 use super::local::Local;
-use crate::error::{Error, Result};
+use crate::error::{Error, OrFail, Result};
 use crate::inventory::Ssh;
 
 const SSH_PROCESSES: usize = 8;
@@ -23,15 +24,13 @@ pub(super) struct Options(HashMap<String, Vec<String>>);
 
 impl Options {
     /// Reads the output of `ssh -G`.
-    fn parse(output: &str) -> Self {
+    fn parse(output: &str, local: &Local) -> Self {
         let mut options = Self::default();
+        // ssh spells its default out with the account's home folder, whatever $HOME is.
+        let known = local.moved_from.as_ref().map(|home| home.join(".ssh/known_hosts"));
+        let default = known.map(|file| format!("{0} {0}2", file.display()));
         for (keyword, rest) in output.lines().filter_map(|line| line.split_once(' ')) {
-            // ssh spells its default out with the account's home folder, whatever $HOME is.
-            if keyword == "userknownhostsfile"
-                && rest.contains("/.ssh/known_hosts ")
-                && rest.ends_with("/.ssh/known_hosts2")
-                && paths(rest).len() == 2
-            {
+            if keyword == "userknownhostsfile" && default.as_deref() == Some(rest) {
                 continue;
             }
             let values = if keyword.ends_with("knownhostsfile") { paths(rest) } else { vec![rest.to_owned()] };
@@ -54,6 +53,8 @@ pub(super) struct Config {
     named: Option<PathBuf>,
     /// The first file that has anything in it. With none, every host has the defaults.
     found: Option<PathBuf>,
+    /// It includes the usual files, where ssh would not find the user's by itself.
+    _both: Option<TempPath>,
     processes: Semaphore,
 }
 
@@ -71,8 +72,10 @@ impl Config {
         let usual = [local.home.join(".ssh/config"), local.system.join("ssh_config")];
         let mut files = file.map_or(usual.to_vec(), |file| vec![file.to_owned()]).into_iter();
         let found = files.find(|file| file.metadata().is_ok_and(|it| it.len() > 0));
-        let named = found.clone().filter(|_| file.is_some() || local.home_is_moved);
-        Ok(Self { named, found, processes: Semaphore::new(SSH_PROCESSES) })
+        let both = (file.is_none() && local.moved_from.is_some() && found.is_some()).then(|| including(&usual));
+        let both = both.transpose().or_fail("cannot write a temporary SSH config")?;
+        let named = file.or(both.as_deref()).map(Path::to_owned);
+        Ok(Self { named, found, _both: both, processes: Semaphore::new(SSH_PROCESSES) })
     }
 
     pub(super) async fn options(&self, local: &Local, host: &str, settings: &Ssh) -> Result<Options> {
@@ -85,8 +88,12 @@ impl Config {
         ssh.args(settings.port.map(|port| format!("-p{port}"))).args(["--", host]);
         let failed = || Error::usage(format!("`ssh -G {host}` cannot evaluate the SSH config"));
         match tokio::time::timeout(SSH_DEADLINE, ssh.output()).await {
-            Ok(Ok(output)) if output.status.success() => Ok(Options::parse(&String::from_utf8_lossy(&output.stdout))),
-            Ok(Ok(output)) => Err(failed().with_seen(String::from_utf8_lossy(&output.stderr).trim())),
+            Ok(Ok(output)) if output.status.success() => {
+                Ok(Options::parse(&String::from_utf8_lossy(&output.stdout), local))
+            }
+            Ok(Ok(output)) => Err(failed()
+                .with_seen(String::from_utf8_lossy(&output.stderr).trim())
+                .with_fix("correct that, or do without the config: --ssh-config /dev/null")),
             Ok(Err(error)) if error.kind() == ErrorKind::NotFound => {
                 Err(Error::usage(format!("{} is read by OpenSSH's ssh, which is not installed", file.display()))
                     .with_fix("install OpenSSH's client, or do without the file: --ssh-config /dev/null"))
@@ -95,6 +102,12 @@ impl Config {
             Err(_) => Err(failed().with_seen(format!("no answer in {} s", SSH_DEADLINE.as_secs()))),
         }
     }
+}
+
+fn including(files: &[PathBuf]) -> std::io::Result<TempPath> {
+    let path = NamedTempFile::new()?.into_temp_path();
+    std::fs::write(&path, String::from_iter(files.iter().map(|file| format!("Include \"{}\"\n", file.display()))))?;
+    Ok(path)
 }
 
 /// `ssh -G` prints a list of paths without quotes, so a word that cannot begin a path continues the last one.

@@ -10,8 +10,8 @@ use rustix::process::getuid;
 pub(super) struct Local {
     pub(super) user: String,
     pub(super) home: PathBuf,
-    /// `home` is not the folder in which OpenSSH would look.
-    pub(super) home_is_moved: bool,
+    /// The folder in which OpenSSH would look, if that is not `home`.
+    pub(super) moved_from: Option<PathBuf>,
     /// The folder of the system's ssh_config and ssh_known_hosts.
     pub(super) system: PathBuf,
     pub(super) agent: Option<PathBuf>,
@@ -28,7 +28,7 @@ impl Local {
         let ((user, own_home), home) = (account(), std::env::home_dir().unwrap_or_else(|| "/".into()));
         Self {
             user,
-            home_is_moved: own_home.is_some_and(|own| own != home),
+            moved_from: own_home.filter(|own| *own != home),
             home,
             system: "/etc/ssh".into(),
             agent: std::env::var_os("SSH_AUTH_SOCK").filter(|path| !path.is_empty()).map(PathBuf::from),
@@ -68,7 +68,7 @@ impl Terminal for Console {
 }
 
 /// The user's name and home folder.
-fn account() -> (String, Option<PathBuf>) {
+pub(super) fn account() -> (String, Option<PathBuf>) {
     let uid = getuid().as_raw().to_string();
     let passwd = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
     let entry = passwd.lines().find(|line| line.split(':').nth(2) == Some(&uid));

@@ -169,7 +169,7 @@ pub(super) fn local(folder: &Path) -> Local {
     Local {
         user: "root".into(),
         home,
-        home_is_moved: true,
+        moved_from: Some(super::local::account().1.unwrap()),
         system,
         agent: None,
         ssh: "ssh".into(),

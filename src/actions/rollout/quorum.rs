@@ -119,7 +119,8 @@ pub(in crate::actions) async fn stop_api_server(
     run.still_locked()?;
     node.ssh.write(&[Pending::Update.file(&[])]).await?;
     step.waiting("its API server to stop");
-    run.job(node, step, scripts::StopApiServer { keeps_previous: files == Previous::Kept }.command()).await?;
+    let script = scripts::StopApiServer { keeps_previous: files == Previous::Kept, starts_kubelet: !leaves };
+    run.job(node, step, script.command()).await?;
     disable::close_connections(run, node).await?;
     // The API server took a while to stop, in which another member may have failed.
     is_spared().await

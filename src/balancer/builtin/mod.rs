@@ -5,6 +5,7 @@
 
 mod config;
 pub(crate) mod relay;
+mod script;
 mod setup;
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,11 @@ use std::net::SocketAddr;
 
 use async_trait::async_trait;
 
+use self::script::Request;
 use super::haproxy::{Backend, Haproxy, address_of, node_of, stands_for, valid_name};
 use super::{Balancer, Destination, Health, Inspection, Member, Target};
 use crate::error::{Error, Result};
-use crate::ssh::{Command, Host};
+use crate::ssh::Host;
 
 pub(crate) use self::config::Config;
 
@@ -25,7 +27,6 @@ const UNITS: &str = "/etc/systemd/system";
 const SOCKET: &str = "/run/keelson-haproxy/admin.sock";
 const SERVER_OPTIONS: &str = "check check-ssl verify none inter 1s fastinter 500ms rise 2 fall 3";
 
-const MANAGE: &str = include_str!("../../../remote/builtin/manage.sh");
 /// The script's exit code when the host's balancer is another cluster's.
 const FOREIGN: u32 = 77;
 const MEMBERS_HEADER: &str = "# Keelson members, version 1.";
@@ -78,16 +79,16 @@ impl Builtin {
         Self { host, cluster: cluster.to_owned(), root: root.to_owned(), haproxy }
     }
 
-    async fn manage(&self, arguments: &[&str]) -> Result<String> {
-        let all = [self.root.as_str(), &self.cluster].into_iter().chain(arguments.iter().copied());
-        let output = self.host.run(Command::script("builtin-balancer", MANAGE, all)).await?;
+    async fn manage(&self, request: Request<'_>) -> Result<String> {
+        let name = request.name();
+        let output = self.host.run(request.command(&self.root, &self.cluster)).await?;
         let label = self.host.label();
         match output.code {
             0 => Ok(output.stdout),
             FOREIGN => Err(Error::refused(format!("{label} is the balancer of cluster {:?}", output.stdout.trim()))
                 .with_fix("give this cluster other balancer hosts, or reset that cluster first")),
             _ => {
-                let error = Error::failed(format!("the built-in balancer's {} failed on {label}", arguments[0]));
+                let error = Error::failed(format!("the built-in balancer's {name} failed on {label}"));
                 Err(output.stderr.lines().fold(error, Error::with_seen))
             }
         }
@@ -95,7 +96,7 @@ impl Builtin {
 
     /// `None` before the host is configured.
     async fn view(&self) -> Result<Option<View>> {
-        let (listing, glance) = tokio::join!(self.manage(&["list"]), self.haproxy.runtime.glance());
+        let (listing, glance) = tokio::join!(self.manage(Request::List), self.haproxy.runtime.glance());
         let listing = listing?;
         let Some((state, members)) = listing.split_once('\n') else { return Ok(None) };
         let unreadable = |line: &str| {
@@ -117,10 +118,7 @@ impl Builtin {
     }
 
     async fn record(&self, name: &str, address: SocketAddr, enabled: bool) -> Result<()> {
-        let address = address.to_string();
-        let mut arguments = vec!["record", valid_name(name)?, &address];
-        arguments.extend((!enabled).then_some("disabled"));
-        self.manage(&arguments).await.map(drop)
+        self.manage(Request::Record { server: valid_name(name)?, address, enabled }).await.map(drop)
     }
 }
 
@@ -195,7 +193,7 @@ impl Balancer for Builtin {
     async fn remove(&self, id: &str) -> Result<Vec<String>> {
         if let Some(view) = self.view().await? {
             if view.entries.iter().any(|entry| entry.name == id) {
-                self.manage(&["record", valid_name(id)?]).await?;
+                self.manage(Request::Delete { server: valid_name(id)? }).await?;
             }
             if let Some(backend) = view.running {
                 self.haproxy.delete(backend, id).await?;

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::config::{Config, KEEPALIVED, Rendered, sha256};
+use super::script::Request;
 use super::{Builtin, FOLDER};
 use crate::error::{Error, Result};
 use crate::ssh::File;
@@ -42,7 +43,7 @@ impl Builtin {
             File { path: format!("{folder}/.{name}.new"), ..file }
         });
         self.host.write(&staged.collect::<Vec<_>>()).await?;
-        self.manage(&["configure", &config.vrrp.is_some().to_string(), &(!survey.runs_config).to_string()]).await?;
+        self.manage(Request::Configure { floating: config.vrrp.is_some(), reloads: !survey.runs_config }).await?;
 
         // A reload returns before the new process has bound its port or taken over the socket.
         let loaded = async {
@@ -69,7 +70,7 @@ impl Builtin {
 
     /// Gives up the endpoint's address, stops HAProxy and deletes Keelson's files. The packages stay.
     pub(crate) async fn unconfigure(&self) -> Result<()> {
-        self.manage(&["unconfigure"]).await.map(drop)
+        self.manage(Request::Unconfigure).await.map(drop)
     }
 
     /// A reload would put back a server that an operator took out on the socket.
@@ -90,8 +91,8 @@ impl Builtin {
     async fn survey(&self, config: &Config, rendered: &Rendered) -> Result<Survey> {
         let keepalived_files = KEEPALIVED.map(|(folder, name, _)| format!("{}{folder}/{name}", self.root));
         let paths = rendered.files.iter().map(|file| &file.path).chain(&keepalived_files).map(String::as_str);
-        let arguments: Vec<&str> = ["survey"].into_iter().chain(paths).collect();
-        let (facts, runs_config) = tokio::join!(self.manage(&arguments), self.runs(&rendered.digest));
+        let survey = self.manage(Request::Survey { hashed: paths.collect() });
+        let (facts, runs_config) = tokio::join!(survey, self.runs(&rendered.digest));
         let facts = facts?;
         let facts: HashSet<&str> = facts.lines().collect();
         let is = |fact: &str, subject: &str| facts.contains(format!("{fact} {subject}").as_str());

@@ -5,6 +5,8 @@ scripts! {
     StopApiServer("stop", "rollout/pods", "rollout/stop") {
         /// Its manifests and certificates are first copied for a rollback.
         keeps_previous: bool,
+        /// Only a kubelet that runs brings the pods back.
+        starts_kubelet: bool,
     }
 
     UpdateControlPlane<'a>("update", "join/common", "rollout/pods", "rollout/control-plane") {
@@ -24,6 +26,8 @@ scripts! {
         etcd_manifest: Option<&'a str>,
         restarts_etcd: bool,
     }
+
+    NoteNewerEtcd("note-newer-etcd", "rollout/pods", "rollout/note-newer-etcd") {}
 
     ForgetPrevious("forget-previous", "rollout/forget-previous") {}
 

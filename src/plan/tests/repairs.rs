@@ -274,4 +274,8 @@ fn a_control_plane_node_that_registered_without_its_role_gets_it_back() {
     let plan = planned(&fake);
     assert_eq!(plan.hosts_of("node/label"), ["cp2"]);
     assert!(plan.details("node/label@cp2").contains("+ label node-role.kubernetes.io/control-plane"));
+
+    // With the other label left, someone took this one off.
+    fake.objects.get_mut("cp2").unwrap().labels.insert(crate::model::taints::ROLE_LABELS[1].to_owned(), String::new());
+    assert!(!planned(&fake).has("node/label@cp2"));
 }

@@ -138,6 +138,10 @@ impl Machine {
         }
     }
 
+    pub(crate) fn note_newer_etcd(&mut self) {
+        self.previous.iter_mut().for_each(|previous| previous.newer_etcd.clone_from(&self.manifests.etcd));
+    }
+
     pub(crate) fn stop_etcd(&mut self) {
         self.parked.etcd = self.manifests.etcd.take().or(self.parked.etcd.take());
         self.running.etcd = None;

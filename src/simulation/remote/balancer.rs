@@ -55,7 +55,7 @@ impl Balancer for Driver {
     }
 
     async fn drain(&self, target: &Target) -> Result<()> {
-        let disable = |world: &mut World, host| drop(world.balancer.entry(host).and_modify(|enabled| *enabled = false));
+        let disable = |world: &mut World, host| _ = world.balancer.entry(host).and_modify(|enabled| *enabled = false);
         self.change(host_of(target), "disable it in the balancer", disable).await
     }
 

@@ -57,6 +57,7 @@ pub(super) fn run(link: &Link, session: u32, command: &Command, input: &str) -> 
             drop(machine.files.insert(parameters.text("file").to_owned(), "snapshot".into()))
         }),
         "base64" => (0, base64("snapshot")),
+        "note-newer-etcd" => change(&name, &Machine::note_newer_etcd),
         "forget-previous" => change(&name, &|machine| machine.previous = None),
         "start-kubelet" if parameters.is("restart") => change(&command, &Machine::restart_kubelet),
         "start-kubelet" => change(&command, &Machine::start_kubelet),

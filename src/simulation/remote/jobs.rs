@@ -239,7 +239,9 @@ impl Script {
     }
 
     async fn stop(&self) -> Done {
-        self.here("start the kubelet", Machine::start_kubelet).await;
+        if self.with.is("starts_kubelet") {
+            self.here("start the kubelet", Machine::start_kubelet).await;
+        }
         if self.with.is("keeps_previous") && self.look(|machine| machine.previous.is_none()) {
             self.here("keep the previous files", |machine| {
                 machine.start_pods();
@@ -264,10 +266,7 @@ impl Script {
         }
         if self.with.is("newer_etcd") {
             self.wait(|world| world.etcd_listens(self.host).then_some(())).await?;
-            self.here("note the newer etcd", |machine| {
-                machine.previous.iter_mut().for_each(|it| it.newer_etcd = Some(etcd.clone()))
-            })
-            .await;
+            self.here("note the newer etcd", Machine::note_newer_etcd).await;
         }
         if self.with.is("reconfigures") {
             self.stage("write the manifests", |world| world.write_api_manifest(self.host, api)).await;

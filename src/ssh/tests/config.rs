@@ -79,6 +79,13 @@ async fn a_config_needs_openssh_and_a_moved_home_is_followed() {
     let at_home = resolve(&local, None, "db").await.unwrap();
     assert_eq!((at_home.port, &at_home.known_hosts[0]), (3, &folder.path().join("home/.ssh/known_hosts")));
 
+    // The system's file counts as well, and files that only look like the default are kept.
+    let system = "Port 4\nUserKnownHostsFile /srv/ops/.ssh/known_hosts /srv/ops/.ssh/known_hosts2";
+    std::fs::create_dir_all(&local.system).unwrap();
+    std::fs::write(local.system.join("ssh_config"), system).unwrap();
+    let both = resolve(&local, None, "db").await.unwrap();
+    assert_eq!((both.port, &*both.known_hosts[0]), (3, Path::new("/srv/ops/.ssh/known_hosts")));
+
     let local = Local { ssh: folder.path().join("absent"), ..local };
     assert!(resolve(&local, Some(&file), "db").await.unwrap_err().message.contains("is not installed"));
     assert_eq!(resolve(&local, Some(Path::new("/dev/null")), "db").await.unwrap().port, 22);

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+note_newer_etcd

@@ -1,0 +1,53 @@
+//! What the script on the balancer's host can be asked to do.
+
+use std::net::SocketAddr;
+
+use crate::ssh::Command;
+
+pub(super) enum Request<'a> {
+    Survey {
+        hashed: Vec<&'a str>,
+    },
+    List,
+    Record {
+        server: &'a str,
+        address: SocketAddr,
+        enabled: bool,
+    },
+    Delete {
+        server: &'a str,
+    },
+    /// `floating` says that keepalived is wanted.
+    Configure {
+        floating: bool,
+        reloads: bool,
+    },
+    Unconfigure,
+}
+
+impl Request<'_> {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Survey { .. } => "survey",
+            Self::List => "list",
+            Self::Record { .. } | Self::Delete { .. } => "record",
+            Self::Configure { .. } => "configure",
+            Self::Unconfigure => "unconfigure",
+        }
+    }
+
+    /// Every path on the host starts with `root`.
+    pub(super) fn command(self, root: &str, cluster: &str) -> Command {
+        let script = Command::script("builtin-balancer", include_str!("../../../remote/builtin/manage.sh"), [""; 0]);
+        let script = script.with("root", root).with("cluster", cluster).with("action", self.name());
+        match self {
+            Self::Survey { hashed } => script.with("hashed", hashed),
+            Self::Record { server, address, enabled } => {
+                script.with("server", server).with("address", &*address.to_string()).with("disabled", !enabled)
+            }
+            Self::Delete { server } => script.with("server", server).with("address", ""),
+            Self::Configure { floating, reloads } => script.with("floating", floating).with("reloads", reloads),
+            Self::List | Self::Unconfigure => script,
+        }
+    }
+}
