@@ -11,8 +11,10 @@ use crate::error::{Error, Kind, Result};
 use crate::ssh::Host;
 
 const ANSWER_DEADLINE: Duration = Duration::from_secs(30);
-/// How long a reload may keep the socket away, or closed connections may keep a server busy.
+/// How long a reload may keep the socket away.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long connections may keep a server busy. They close in the background, and slowly if its host is dead.
+const CLOSING: Duration = Duration::from_secs(60);
 /// The least number of tries, for a link on which one takes longer than `PATIENCE`.
 const TRIES: u32 = 3;
 const POLL: Duration = Duration::from_millis(100);
@@ -122,7 +124,7 @@ impl Runtime {
         loop {
             match self.exchange(&[]).await {
                 Ok((_, backend)) => return Ok(backend),
-                Err(Miss::Passing(_)) if patience.wait().await => {}
+                Err(Miss::Passing(_)) if patience.wait(PATIENCE).await => {}
                 Err(Miss::Passing(error) | Miss::Final(error)) => return Err(error),
             }
         }
@@ -150,8 +152,9 @@ impl Runtime {
                 break;
             }
             // With no complaint, a reload undid the change or cut it short.
-            let may_pass = replies.trim().is_empty() || replies.contains("still has connections");
-            if !(may_pass && patience.wait().await) {
+            let is_busy = replies.contains("still has connections");
+            let may_pass = is_busy || replies.trim().is_empty();
+            if !(may_pass && patience.wait(if is_busy { CLOSING } else { PATIENCE }).await) {
                 let error = Error::failed(format!("HAProxy on {} did not {doing}", self.host.label()))
                     .with_seen(format_args!("asked: {}", commands.join("; ")))
                     .with_fix("make the change in HAProxy's config, and reload it");
@@ -171,19 +174,19 @@ impl Runtime {
 }
 
 struct Patience {
-    until: Instant,
+    began: Instant,
     tries: u32,
 }
 
 impl Patience {
     fn new() -> Self {
-        Self { until: Instant::now() + PATIENCE, tries: 0 }
+        Self { began: Instant::now(), tries: 0 }
     }
 
     /// Pauses before another try. False when it is time to give up.
-    async fn wait(&mut self) -> bool {
+    async fn wait(&mut self, limit: Duration) -> bool {
         self.tries += 1;
-        if self.tries >= TRIES && Instant::now() >= self.until {
+        if self.tries >= TRIES && self.began.elapsed() >= limit {
             return false;
         }
         sleep(POLL).await;

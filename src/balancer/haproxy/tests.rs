@@ -198,3 +198,28 @@ async fn a_name_cannot_become_a_command() {
     assert!(bench.driver.remove(hostile).await.unwrap().is_empty());
     assert_eq!(bench.in_rotation().await, ["cp1"]);
 }
+
+#[tokio::test]
+async fn a_server_is_deleted_once_its_connections_have_closed() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    let bench = checked("server a CP1\nserver b CP2").await;
+    let listener = tokio::net::UnixListener::bind(bench.socket.with_file_name("busy")).unwrap();
+    let refusing = async {
+        let mut refusals = 0..45;
+        loop {
+            let (mut stream, mut line) = (BufReader::new(listener.accept().await.unwrap().0), String::new());
+            stream.read_line(&mut line).await.unwrap();
+            let reply = match line.split_once("del server control-plane/a; ") {
+                Some((_, look)) if refusals.next().is_some() => {
+                    format!("Server still has connections attached to it.\n\n{}", ask(&bench.socket, look).await)
+                }
+                _ => ask(&bench.socket, &line).await,
+            };
+            stream.write_all(reply.as_bytes()).await.unwrap();
+        }
+    };
+    let driver = bench.driver_for("busy", "control-plane").await;
+    tokio::select! { removed = driver.remove("a") => drop(removed.unwrap()), () = refusing => {} }
+    assert_eq!(bench.in_rotation().await, ["cp2"]);
+}
