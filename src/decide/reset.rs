@@ -27,8 +27,11 @@ pub(super) fn decide(reset: &mut Reset, cluster: &mut Cluster) -> Result<()> {
     let running = cluster.state == ClusterState::Running;
     let stays = |node: &Node| !node.absent && node.state == NodeState::Member;
     if running && !cluster.control_plane().any(|node| stays(node) && node.api_ready) {
-        return Err(Error::refused("that would leave no working control-plane node")
-            .with_fix("to wipe the whole cluster, leave --node out"));
+        let fix = match cluster.control_plane().find(|node| !node.absent && !named(node)) {
+            Some(other) => format!("first have `keelson apply` bring {} into working order", other.name),
+            None => "to wipe the whole cluster, leave --node out".to_owned(),
+        };
+        return Err(Error::refused("that would leave no working control-plane node").with_fix(fix));
     }
     let balances = |node: &Node| node.runs_balancer && node.is_usable();
     if running

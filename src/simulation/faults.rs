@@ -11,6 +11,7 @@ use super::model::machine::Machine;
 use super::model::settings::etcd_for;
 use super::model::{FIRST_WORKER, HOSTS, Host};
 use super::sim::{Life, Sim, State};
+use super::task::Job;
 
 /// The line that someone adds to the kubelet's ConfigMap.
 pub(super) const EDIT: &str = "podPidsLimit: 999\n";
@@ -136,8 +137,9 @@ impl Fault {
 
 impl Kind {
     /// After one of these, only the operator can decide how to go on.
-    pub(super) fn may_be_refused(self) -> bool {
+    pub(super) fn may_be_refused(self, job: Job) -> bool {
         matches!(self, Self::UpgradeByHand | Self::Reinstall | Self::DisableInBalancer)
+            || (self, job) == (Self::DeleteNode, Job::ResetNode)
     }
 
     /// Returns whether it ends by itself.

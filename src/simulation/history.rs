@@ -255,7 +255,9 @@ impl Play<'_> {
                 error.is_some_and(|error| error.kind == crate::error::Kind::Refused && error.fix.is_some());
             match exit {
                 Exit::Success => {}
-                _ if says_what_to_do && faults.iter().any(|fault| fault.kind.may_be_refused()) => return Ok(false),
+                _ if says_what_to_do && faults.iter().any(|fault| fault.kind.may_be_refused(task.job)) => {
+                    return Ok(false);
+                }
                 _ => return Err(format!("with nothing going wrong, the run ends {exit:?}: {report}")),
             }
         }

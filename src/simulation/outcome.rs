@@ -15,7 +15,8 @@ fn require(holds: bool, host: Host, what: &str) -> Result<(), String> {
 pub(super) fn check(world: &mut World, task: Task, faults: &[Fault]) -> Result<(), String> {
     let count = |kind: Kind| faults.iter().filter(|fault| fault.kind == kind).count();
     // Someone else may have taken members out of the balancer, or erased every copy of etcd's data.
-    let (drained, erased) = (count(Kind::DisableInBalancer) > 0, count(Kind::Reinstall) >= task.control_plane);
+    let copies = if task.job == Job::Restore { 1 } else { task.control_plane };
+    let (drained, erased) = (count(Kind::DisableInBalancer) > 0, count(Kind::Reinstall) >= copies);
     let (wanted, leaving) = (task.wanted(), task.leaving());
     let is_wiped = |world: &World, host: Host| {
         let machine = &world.machines[host];

@@ -308,3 +308,11 @@ fn a_named_node_takes_its_built_in_balancer_along_unless_it_is_the_last() {
     fake.inventory.load_balancer[0].driver = serde_json::from_value(driver).unwrap();
     refuses(&reset(&["w1"]), &fake, "with no host");
 }
+
+#[test]
+fn a_reset_that_needs_another_node_mended_does_not_advise_wiping_the_cluster() {
+    let mut fake = FakeCluster::running(2, 0);
+    fake.objects.remove("cp2");
+    let error = decide::decide(&fake.cluster_for(reset(&["cp1"]))).err().unwrap();
+    assert_eq!(error.fix.as_deref(), Some("first have `keelson apply` bring cp2 into working order"));
+}
