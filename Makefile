@@ -12,11 +12,13 @@ demo:
 	$(CARGO) build
 	lab/demo target/debug/keelson
 
+# The lab mostly waits, so the simulation runs beside it. The pause lets the tests have Cargo's lock first.
 test:
 	scripts/setup lab test
 	lab/lab build $(KUBERNETES)
-	$(CARGO) test --no-fail-fast
-	$(MAKE) simulate HISTORIES=5000
+	$(CARGO) test --no-run
+	(sleep 10; nice -n 19 $(MAKE) simulate HISTORIES=5000) >target/simulate.log 2>&1 & \
+	$(CARGO) test --no-fail-fast; status=$$?; wait $$! || status=1; cat target/simulate.log; exit $$status
 
 # make simulate SEED=7 HISTORIES=1 plays one history. Only Keelson itself is built again, optimised.
 HISTORIES := 1000000
