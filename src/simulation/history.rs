@@ -265,7 +265,7 @@ impl Play<'_> {
         outcome::check(&mut self.sim.state().world, task, faults)
             .map_err(|what| format!("the run succeeded, and {what}"))?;
         // One history in four is enough to see that a further run finds nothing to do.
-        if self.history.seed.is_multiple_of(4) && task.job != Job::Reset {
+        if self.history.seed.is_multiple_of(4) && task.job != Job::Reset && !outcome::may_be_erased(task, faults) {
             let again = self.run("second look", rest, &Operation::Apply, &never).await;
             if again.began || again.exit != Exit::Success {
                 return Err("the run succeeded, and another has more to do".to_owned());

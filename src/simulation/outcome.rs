@@ -12,11 +12,19 @@ fn require(holds: bool, host: Host, what: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(format!("{} {what}", HOSTS[host])) }
 }
 
+/// Whether hosts were reinstalled often enough to erase every copy of etcd's data. A new cluster is then all that can be
+/// built, and it knows nothing of the hosts that were to leave the old one.
+pub(super) fn may_be_erased(task: Task, faults: &[Fault]) -> bool {
+    let copies = match task.job {
+        Job::Restore => 1,
+        Job::RemoveControlPlane | Job::ResetNode => task.control_plane - 1,
+        _ => task.control_plane,
+    };
+    faults.iter().filter(|fault| fault.kind == Kind::Reinstall).count() >= copies
+}
+
 pub(super) fn check(world: &mut World, task: Task, faults: &[Fault]) -> Result<(), String> {
-    let count = |kind: Kind| faults.iter().filter(|fault| fault.kind == kind).count();
-    // Someone else may have taken members out of the balancer, or erased every copy of etcd's data.
-    let copies = if task.job == Job::Restore { 1 } else { task.control_plane };
-    let (drained, erased) = (count(Kind::DisableInBalancer) > 0, count(Kind::Reinstall) >= copies);
+    let drained = faults.iter().any(|fault| fault.kind == Kind::DisableInBalancer);
     let (wanted, leaving) = (task.wanted(), task.leaving());
     let is_wiped = |world: &World, host: Host| {
         let machine = &world.machines[host];
@@ -32,14 +40,15 @@ pub(super) fn check(world: &mut World, task: Task, faults: &[Fault]) -> Result<(
         Job::Restore => BACKED_UP,
         _ => LATEST,
     };
-    if store.written != written && !(erased && store.written == 0) {
+    let is_new = store.written == 0 && may_be_erased(task, faults);
+    if store.written != written && !is_new {
         return Err(format!("the cluster holds write {}, and should hold {written}", store.written));
     }
     if !store.tokens.is_empty() {
         return Err("a join token is left".to_owned());
     }
     let etcd = (0..FIRST_WORKER).find(|host| world.api_is_ready(*host)).and_then(|host| world.etcd_of(host)).unwrap();
-    for &host in &wanted.hosts {
+    for &host in wanted.hosts.iter().filter(|host| !(is_new && leaving.contains(host))) {
         let (machine, node) = (&world.machines[host], store.nodes.get(&host));
         let members = etcd.members.iter().filter(|member| member.host == host).count();
         let is_enabled = world.balancer.get(&host) == Some(&true);

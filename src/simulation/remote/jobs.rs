@@ -190,6 +190,8 @@ impl Script {
         });
         let ([cluster, kubelet, _], ca, name_is_taken) = found.await?;
         let Settings { api, etcd } = Settings::of(&cluster);
+        // Host preparation, which is outside the model, sees to this.
+        self.sim.state().world.machines[host].programs = api.version.clone();
         if host < FIRST_WORKER {
             self.look(|machine| machine.certificate)?;
             self.here("write the manifests", |machine| machine.manifests.api = Some(api)).await;
