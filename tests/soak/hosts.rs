@@ -42,6 +42,10 @@ fn mirrored() -> String {
     assert_eq!(lab.run("plan").exits(0).planned(), [""; 0]);
     NODES.iter().for_each(|host| power("kill", host));
     NODES.iter().for_each(|host| power("start", host));
+    // The lab's balancer checks only the port, and an API server that is still starting forbids everything.
+    for host in CONTROL_PLANE {
+        eventually("its API server", || try_sh(host, "kubectl --server https://127.0.0.1:6443 get --raw /readyz"));
+    }
     lab.assert_pods_reach_each_other();
     "A corrupt kubelet stops it with nothing changed; healthy; the cluster and pod traffic come back by themselves"
         .into()
