@@ -6,15 +6,19 @@ use serde_json::json;
 use super::api::Api;
 use crate::error::{Error, Result};
 
+/// `None` if there is no such ConfigMap, and `Some(None)` if it lacks the key.
+async fn entry(api: &Api, name: &str, key: &str) -> Result<Option<Option<String>>> {
+    Ok(api.system().get(name).await?.map(|map: ConfigMap| map.data?.remove(key)))
+}
+
 pub(crate) async fn read(api: &Api, name: &str, key: &str) -> Result<Option<String>> {
-    Ok(api.system().get(name).await?.and_then(|map: ConfigMap| map.data?.remove(key)))
+    Ok(entry(api, name, key).await?.flatten())
 }
 
 /// One of Keelson's own is never without its key.
 pub(crate) async fn read_own(api: &Api, name: &str, key: &str) -> Result<Option<String>> {
     let damaged = || Error::failed(format!("the ConfigMap kube-system/{name} is damaged: it has no `{key}`"));
-    let entry = |map: ConfigMap| map.data.unwrap_or_default().remove(key).ok_or_else(damaged);
-    api.system().get(name).await?.map(entry).transpose()
+    entry(api, name, key).await?.map(|entry| entry.ok_or_else(damaged)).transpose()
 }
 
 /// For one of Keelson's own.

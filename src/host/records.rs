@@ -94,11 +94,13 @@ impl Pending {
 
     /// To be written before the effect.
     pub(crate) fn file(self, items: &[String]) -> File {
-        File::new(
-            self.path(),
-            0o644,
-            encode(&PendingRecord { owner: operator(), since: Timestamp::now(), items: items.to_vec() }),
-        )
+        File::new(self.path(), 0o644, encode(&PendingRecord::new(items)))
+    }
+
+    /// The record of a join, with what each part is made from.
+    pub(crate) fn join_with(settings: impl IntoIterator<Item = (Component, Value)>) -> File {
+        let settings = settings.into_iter().map(|(part, settings)| (part.name().to_owned(), settings)).collect();
+        File::new(Self::Join.path(), 0o600, encode(&PendingRecord { settings, ..PendingRecord::new(&[]) }))
     }
 
     pub(crate) async fn clear(host: &Host, work: &[Self]) -> Result<()> {
@@ -122,6 +124,15 @@ pub(crate) struct PendingRecord {
     pub(crate) owner: String,
     pub(crate) since: Timestamp,
     pub(crate) items: Vec<String>,
+    /// By component. The cluster's settings may move on before a later run finishes the join.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) settings: BTreeMap<String, Value>,
+}
+
+impl PendingRecord {
+    fn new(items: &[String]) -> Self {
+        Self { owner: operator(), since: Timestamp::now(), items: items.to_vec(), settings: BTreeMap::new() }
+    }
 }
 
 /// A part of a node that is configured as one.

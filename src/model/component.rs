@@ -8,7 +8,7 @@ use super::edited_files::EditedFile;
 use super::node::{Node, NodeState};
 use super::node_config;
 use crate::host::layout::REPLACED;
-use crate::host::records::Component;
+use crate::host::records::{Component, Pending};
 use crate::versions;
 
 #[derive(Clone, Debug, Default)]
@@ -36,8 +36,10 @@ impl Update {
 
 /// The settings that a part of the node was last made from, or will be made from when it joins.
 pub(crate) fn applied(cluster: &Cluster, node: &Node, part: Component) -> Value {
-    match (node.applied(part).filter(|_| !node.is_entering()), part) {
-        (Some(applied), _) => applied.settings.clone(),
+    let joined_with = || node.facts()?.records.pending.get(&Pending::Join)?.settings.get(part.name());
+    let recorded = node.applied(part).map(|applied| &applied.settings).or_else(joined_with);
+    match (recorded.filter(|_| !node.is_entering()), part) {
+        (Some(settings), _) => settings.clone(),
         (None, Component::ControlPlane) => cluster.current.control_plane_part(),
         (None, Component::Kubelet) => {
             node_config::kubelet_part(cluster, node, &cluster.current, node.state != NodeState::Member)

@@ -251,8 +251,12 @@ impl Play<'_> {
         for (task, operation) in operations.into_iter().flatten() {
             let Ending { exit, error, .. } = self.run("first", task, operation, &never).await;
             let report = error.as_ref().map(|error| error.report()).unwrap_or_default();
-            let says_what_to_do =
-                error.is_some_and(|error| error.kind == crate::error::Kind::Refused && error.fix.is_some());
+            let is_lost = self.sim.state().world.has_lost_its_voters();
+            let says_what_to_do = error.is_some_and(|error| {
+                let fix = error.fix.as_deref();
+                (error.kind == crate::error::Kind::Refused && fix.is_some())
+                    || (is_lost && fix.is_some_and(|fix| fix.contains("keelson etcd restore")))
+            });
             match exit {
                 Exit::Success => {}
                 _ if says_what_to_do && faults.iter().any(|fault| fault.kind.may_be_refused(task.job)) => {

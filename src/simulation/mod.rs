@@ -108,3 +108,11 @@ fn a_seed_always_gives_the_same_history() {
         assert_eq!(one, other, "seed {seed}");
     }
 }
+
+/// Each of these once ended badly, and lies beyond the seeds of `make test`.
+#[test]
+fn the_rarest_faults_stay_mended() {
+    for seed in [58864, 61147, 61250, 68756, 75454, 78691] {
+        assert_eq!(History::draw(seed).play(false).failure, None, "seed {seed}");
+    }
+}

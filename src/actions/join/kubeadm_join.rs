@@ -36,10 +36,11 @@ impl Action for Join {
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
         run.record_pending_verify().await?;
-        if node.is_pending(Pending::Init) {
-            Pending::clear(&node.ssh, &[Pending::Init]).await?;
+        // A cordon that a run left was that of a Node which is gone.
+        if node.is_pending(Pending::Init) || node.is_pending(Pending::Uncordon) {
+            Pending::clear(&node.ssh, &[Pending::Init, Pending::Uncordon]).await?;
         }
-        let mut files = vec![Pending::Join.file(&[])];
+        let mut files = vec![Pending::join_with(parts(node).map(|part| (part, component::applied(run, node, part))))];
         let mut etcd = None;
         if node.is_control_plane() {
             etcd = Some(run.unless_interrupted(room_in_etcd(run, node, step)).await?);
@@ -70,6 +71,10 @@ impl Action for Join {
         finish_join(run, node, step).await?;
         Ok(Outcome::Changed)
     }
+}
+
+fn parts(node: &Node) -> impl Iterator<Item = Component> + use<> {
+    node.is_control_plane().then_some(Component::ControlPlane).into_iter().chain([Component::Kubelet])
 }
 
 /// Waits until etcd can take a member, and returns a voter to ask.
@@ -128,8 +133,7 @@ pub(in crate::actions) async fn finish_join(run: &Run, node: &Node, step: &StepC
 
 /// Records the settings of the parts that have no record yet.
 pub(in crate::actions) async fn record(cluster: &Cluster, node: &Node) -> Result<()> {
-    let parts = node.is_control_plane().then_some(Component::ControlPlane).into_iter().chain([Component::Kubelet]);
-    let unrecorded = parts.filter(|part| node.is_entering() || node.applied(*part).is_none());
+    let unrecorded = parts(node).filter(|part| node.is_entering() || node.applied(*part).is_none());
     for part in unrecorded {
         part.record(&node.ssh, &component::applied(cluster, node, part)).await?;
     }

@@ -7,10 +7,12 @@ use crate::decide::etcd::Undo;
 use crate::decide::recovery::{self, Mending};
 
 use crate::engine::wait;
+use crate::error::Kind;
 use crate::host::crash_loop;
 use crate::host::records::Component;
 use crate::model::cluster::ClusterState;
 use crate::model::component;
+use crate::model::node::names;
 use crate::observe::control_plane::OUTAGE;
 
 pub(super) struct Recover;
@@ -18,6 +20,20 @@ pub(super) struct Recover;
 pub(super) fn expired(node: &Node) -> Option<String> {
     let (file, expiry) = node.first_expiry().filter(|(_, expiry)| node.shows(|facts| *expiry < facts.at))?;
     Some(format!("{file} expired on {}: renew its certificates", expiry.strftime("%F")))
+}
+
+/// An etcd that does not answer cannot tell who its voters are, so only the attempt shows that too few are left.
+fn with_lost_voters(cluster: &Cluster, error: Error) -> Error {
+    let is_blank = |node: &&Node| node.is_usable() && !node.shows(HostFacts::has_etcd_data);
+    match names(cluster.control_plane().filter(is_blank)) {
+        Some(blank) if error.kind == Kind::Failed && error.fix.is_none() => {
+            error.with_seen(format!("etcd has no data on {blank}")).with_fix(
+                "if that was half of etcd's voters or more, restore a backup with `keelson etcd restore`. Otherwise \
+                 `keelson doctor` says why it does not start",
+            )
+        }
+        _ => error,
+    }
 }
 
 /// Whether the cluster, which the plan took to be down, has an API server that is ready.
@@ -89,6 +105,6 @@ impl Action for Recover {
     }
 
     async fn run(&self, run: &Run, node: &Node, step: &StepContext) -> Result<Outcome> {
-        control_plane(run, node, step).await
+        control_plane(run, node, step).await.map_err(|error| with_lost_voters(run, error))
     }
 }

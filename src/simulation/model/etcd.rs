@@ -109,6 +109,15 @@ impl World {
         (0..FIRST_WORKER).any(|host| self.reads_etcd(host))
     }
 
+    /// No cluster has the data of a majority of its voters, so none can ever have a quorum again.
+    pub(crate) fn has_lost_its_voters(&self) -> bool {
+        self.clusters.values().all(|etcd| {
+            let voters = etcd.members.iter().filter(|member| !member.learner);
+            let has_data = |member: &&Member| self.machines[member.host].data.is_some_and(|it| it.member == member.id);
+            voters.clone().filter(has_data).count() <= voters.count() / 2
+        })
+    }
+
     pub(super) fn elect(&mut self) {
         let leader = |etcd: &Etcd| {
             let voters = etcd.members.iter().filter(|member| !member.learner);

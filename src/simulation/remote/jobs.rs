@@ -152,9 +152,15 @@ impl Script {
         Some(())
     }
 
+    /// Host preparation, which is outside the model, sees to this.
+    fn install_programs(&self, api: &Manifest) {
+        self.sim.state().world.machines[self.host].programs = api.version.clone();
+    }
+
     async fn init(&self) -> Done {
         let documents = self.config(layout::INIT_CONFIG)?;
         let Settings { api, etcd } = Settings::of(&documents[0]);
+        self.install_programs(&api);
         (self.with.is("again") || !self.look(Machine::has_cluster_state)).then_some(())?;
         self.make_certificates().await?;
         self.here("write the kubeconfigs", |machine| machine.kubelet.credentials = true).await;
@@ -190,8 +196,7 @@ impl Script {
         });
         let ([cluster, kubelet, _], ca, name_is_taken) = found.await?;
         let Settings { api, etcd } = Settings::of(&cluster);
-        // Host preparation, which is outside the model, sees to this.
-        self.sim.state().world.machines[host].programs = api.version.clone();
+        self.install_programs(&api);
         if host < FIRST_WORKER {
             self.look(|machine| machine.certificate)?;
             self.here("write the manifests", |machine| machine.manifests.api = Some(api)).await;
