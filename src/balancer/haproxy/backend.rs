@@ -20,6 +20,8 @@ pub(crate) struct Backend {
     /// The socket's level: user, operator or admin.
     pub(crate) level: String,
     pub(crate) mode: String,
+    /// HAProxy's major and minor version, if it names one.
+    pub(super) version: Option<(u32, u32)>,
     pub(crate) servers: Vec<Server>,
 }
 
@@ -34,7 +36,8 @@ pub(crate) struct Server {
 }
 
 impl Backend {
-    /// Reads `show servers state` and `show stat typed`. `None` if the statistics lack the backend or a server.
+    /// Reads `show servers state`, and `show stat typed` followed by `show info`. `None` if the statistics lack the
+    /// backend or a server.
     pub(super) fn parse(name: &str, level: &str, state: &str, stat: &str) -> Option<Self> {
         let rows = stat_rows(stat).into_iter().filter(|(_, row)| row.get("pxname").is_some_and(|proxy| proxy == name));
         let (backends, others): (Vec<_>, Vec<_>) = rows.partition(|(kind, _)| *kind == "B");
@@ -51,7 +54,17 @@ impl Backend {
             let address = fields.get("srv_addr")?.parse().ok();
             Some(Server { name, address, port: fields.get("srv_port")?.parse().unwrap_or(0), fields })
         };
-        Some(Self { level: level.to_owned(), mode, servers: lines.map(server).collect::<Option<_>>()? })
+        let version = stat.lines().find_map(|line| {
+            let mut numbers = line.strip_prefix("Version: ")?.split(['.', '-']).map(str::parse);
+            numbers.next()?.ok().zip(numbers.next()?.ok())
+        });
+        Some(Self { level: level.to_owned(), mode, version, servers: lines.map(server).collect::<Option<_>>()? })
+    }
+
+    /// Before 2.6, `add server` and `del server` are experimental. In 2.4 such a server can have no health check, and
+    /// one from the config cannot be deleted.
+    pub(crate) fn has_dynamic_servers(&self) -> bool {
+        self.version.is_none_or(|version| version >= (2, 6))
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<&Server> {
@@ -207,11 +220,16 @@ impl Server {
         matches!(self.last_check(), "L4OK" | "L6OK" | "L7OK" | "L7OKC" | "PROCOK")
     }
 
+    /// It has answered its latest check, whatever it said. One in maintenance shows an old result.
+    pub(crate) fn is_reached(&self) -> bool {
+        !self.in_maintenance() && self.last_check().starts_with("L7")
+    }
+
     pub(super) fn is_down_by_own_check(&self) -> bool {
         self.has_check() && self.field("status").starts_with("DOWN")
     }
 
-    pub(super) fn health(&self) -> Health {
+    pub(crate) fn health(&self) -> Health {
         let tracks = !self.field("tracked").is_empty();
         let status = self.field("status");
         if !self.has_check() && !tracks {

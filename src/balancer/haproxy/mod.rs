@@ -91,6 +91,22 @@ impl Haproxy {
         self.runtime.change(&format!("delete server {id}"), backend, commands).await.map(drop)
     }
 
+    /// Ends the server's traffic and its connections, as deleting it would.
+    pub(super) async fn shut(&self, backend: Backend, id: &str) -> Result<Backend> {
+        let path = self.path(id)?;
+        let commands = |backend: &Backend| {
+            let open = backend.named(id).filter(|server| !server.in_maintenance() || server.number("scur") > 0);
+            let steps = [format!("set server {path} state maint"), format!("shutdown sessions server {path}")];
+            Ok(open.map(|_| steps.to_vec()).unwrap_or_default())
+        };
+        self.runtime.change(&format!("stop server {id}"), backend, commands).await
+    }
+
+    fn too_old(&self, backend: &Backend, doing: &str) -> String {
+        let (major, minor) = backend.version.unwrap_or_default();
+        format!("{}: HAProxy {major}.{minor} cannot {doing} while it runs, which takes 2.6 or later", self.label())
+    }
+
     fn refuse_tls_termination(&self, backend: &Backend) -> Result<()> {
         let seen = match backend.servers.iter().find(|server| server.number("srv_use_ssl") == 1) {
             _ if backend.mode == "http" => "the backend has `mode http`".to_owned(),
@@ -123,6 +139,12 @@ impl Balancer for Haproxy {
         let backend = backend?;
         self.refuse_tls_termination(&backend)?;
         let mut warnings = backend.warnings(&self.label(), targets);
+        let missing = targets.iter().filter(|target| backend.servers_of(target).next().is_none());
+        let missing: Vec<&str> = missing.map(|target| target.name.as_str()).collect();
+        if !backend.has_dynamic_servers() && !missing.is_empty() {
+            let too_old = self.too_old(&backend, "add a server");
+            warnings.push(format!("{too_old}; add {} to the backend in the config", missing.join(", ")));
+        }
         if tables.is_ok_and(|tables| tables.contains(&format!("# table: {},", self.runtime.backend))) {
             warnings.push(format!(
                 "{} has a stick table, and clients that stick to a drained server still reach it; remove `stick on`",
@@ -147,6 +169,12 @@ impl Balancer for Haproxy {
         if before.servers_of(target).next().is_none() {
             let address = address_of(target)?;
             let name = before.free_name(target, address.ip());
+            valid_name(&name)?;
+            if !before.has_dynamic_servers() {
+                return Err(Error::refused(self.too_old(&before, &format!("add {}", target.name))).with_fix(format!(
+                    "add `server {name} {address} {options}` to the backend in the config, and reload HAProxy"
+                )));
+            }
             warnings.push(format!(
                 "{}: a reload would lose {}; add `server {name} {address} {options}` to the backend in the config",
                 self.label(),
@@ -176,6 +204,12 @@ impl Balancer for Haproxy {
         let backend = self.runtime.look().await?;
         if backend.named(id).is_none() {
             return Ok(Vec::new());
+        }
+        if !backend.has_dynamic_servers() {
+            let backend = self.shut(backend, id).await?;
+            return Err(Error::failed(self.too_old(&backend, &format!("delete server {id}")))
+                .with_seen(format_args!("{id} is in maintenance now, and gets no traffic"))
+                .with_fix("delete its line from the backend in the config, and reload HAProxy"));
         }
         self.delete(backend, id).await?;
         Ok(vec![format!("{}: a reload would bring {id} back if the config names it; delete its line", self.label())])

@@ -76,7 +76,9 @@ impl Runtime {
     async fn exchange(&self, commands: &[String]) -> Result<(String, Backend), Miss> {
         let name = valid_name(&self.backend).map_err(Miss::Final)?;
         let proxies = if self.name_is_shared.load(Ordering::Relaxed) { "-1" } else { name };
-        let look = format!("show backend; show servers state {name}; show stat {proxies} 6 -1 typed; show cli level");
+        let look = format!(
+            "show backend; show servers state {name}; show stat {proxies} 6 -1 typed; show info; show cli level"
+        );
         let line = commands.iter().map(|command| format!("{command}; ")).collect::<String>() + &look;
         let reply = self.ask(&line).await.map_err(|error| match error.kind {
             Kind::Failed => Miss::Passing(error),
@@ -85,7 +87,7 @@ impl Runtime {
 
         let garbled = || {
             let error = Error::failed(format!("{} did not give a whole answer of HAProxy's runtime API", self.place()))
-                .with_fix("name a `stats socket` of HAProxy 2.6 or later, not its master socket");
+                .with_fix("name a `stats socket` of HAProxy 2.4 or later, not its master socket");
             Miss::Passing(reply.lines().take(2).fold(error, Error::with_seen))
         };
         let (replies, view) = reply.split_once("# name\n").ok_or_else(garbled)?;

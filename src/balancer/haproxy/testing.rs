@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -101,6 +101,7 @@ pub(crate) struct Bench<B, R> {
 pub(crate) struct Detour {
     pub(crate) path: String,
     armed: Arc<Mutex<Option<Fault>>>,
+    old: Arc<AtomicBool>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -108,10 +109,11 @@ impl Detour {
     pub(crate) fn new(path: &Path, socket: &Path) -> Self {
         let (listener, socket) = (UnixListener::bind(path).unwrap(), socket.to_owned());
         let armed = Arc::new(Mutex::new(None));
-        let shared = Arc::clone(&armed);
+        let old = Arc::new(AtomicBool::new(false));
+        let (shared, is_old) = (Arc::clone(&armed), Arc::clone(&old));
         let task = tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let (socket, armed) = (socket.clone(), Arc::clone(&shared));
+                let (socket, armed, old) = (socket.clone(), Arc::clone(&shared), is_old.load(Ordering::Relaxed));
                 tokio::spawn(async move {
                     let (mut stream, mut line) = (BufReader::new(stream), String::new());
                     stream.read_line(&mut line).await?;
@@ -119,14 +121,27 @@ impl Detour {
                     if fault == Some(Fault::Slow) {
                         tokio::time::sleep(Duration::from_millis(500)).await;
                     }
-                    let reply = ask(&socket, &line).await;
+                    let reply = if old { ask_as_old(&socket, &line).await } else { ask(&socket, &line).await };
                     let kept = if fault == Some(Fault::LostReply) { reply.len() / 2 } else { reply.len() };
                     stream.write_all(&reply.as_bytes()[..kept]).await
                 });
             }
         });
-        Self { path: path.to_str().unwrap().to_owned(), armed, _task: AbortOnDropHandle::new(task) }
+        Self { path: path.to_str().unwrap().to_owned(), armed, old, _task: AbortOnDropHandle::new(task) }
     }
+
+    /// From now on, HAProxy seems to be 2.4.
+    pub(crate) fn age(&self) {
+        self.old.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Names another version, and refuses the commands that 2.4 refuses.
+async fn ask_as_old(socket: &Path, line: &str) -> String {
+    let is_refused = |command: &&str| command.starts_with("add server") || command.starts_with("del server");
+    let (refused, passed): (Vec<_>, Vec<_>) = line.split("; ").partition(is_refused);
+    let reply = ask(socket, &passed.join("; ")).await.replace("\nVersion: ", "\nVersion: 2.4.24-as-");
+    "Only in experimental mode.\n\n".repeat(refused.len()) + &reply
 }
 
 impl<B: Balancer, R: Send + Sync> Bench<B, R> {

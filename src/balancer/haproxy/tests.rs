@@ -190,6 +190,24 @@ async fn a_refusal_carries_haproxys_words() {
 }
 
 #[tokio::test]
+async fn before_2_6_servers_are_steered_and_the_config_must_add_or_delete_them() {
+    let bench = checked("server a CP1").await;
+    bench.detour.age();
+    let [cp1, cp2] = bench.targets();
+    bench.driver.drain(&cp1).await.unwrap();
+    bench.driver.add(&cp1).await.unwrap();
+    assert_eq!(bench.in_rotation().await, ["cp1"]);
+
+    assert!(bench.driver.inspect(&[cp1]).await.unwrap().warnings.is_empty());
+    let warnings = bench.driver.inspect(&bench.targets()).await.unwrap().warnings;
+    assert!(matches!(&warnings[..], [one] if one.contains("2.4 cannot") && one.contains("add cp2 to")), "{warnings:?}");
+    let line = format!("add `server cp2 127.0.0.1:{} weight 1 check", cp2.port);
+    contract::expect_error(bench.driver.add(&cp2).await, Kind::Refused, &line);
+    contract::expect_error(bench.driver.remove("a").await, Kind::Failed, "HAProxy 2.4 cannot delete server a");
+    assert_eq!(bench.column("status").await, ["MAINT"]);
+}
+
+#[tokio::test]
 async fn a_name_cannot_become_a_command() {
     let bench = checked("server a CP1").await;
     let hostile = "x; disable server control-plane/a";
