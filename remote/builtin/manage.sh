@@ -38,6 +38,19 @@ survey() {
       echo "sum $path ${sum%% *}"
     fi
   done
+  survey_selinux
+}
+
+survey_selinux() {
+  local store
+  command -v getenforce >/dev/null || return 0
+  echo "selinux $(getenforce)"
+  echo "boolean $(getsebool "$boolean" 2>/dev/null)"
+  [[ -x $(command -v setsebool) ]] || echo "missing setsebool"
+  store=$(sed -n 's/^SELINUXTYPE=\([[:alnum:]_-]*\).*/\1/p' "$root/etc/selinux/config" 2>/dev/null) || return 0
+  store=$root/var/lib/selinux/$store/active
+  [[ ! -d $store ]] || echo policy-store
+  [[ ! -f $store/booleans.local ]] || sed 's/^/saved /' "$store/booleans.local"
 }
 
 # Prints HAProxy's state and then the members, or nothing before the first configure.
@@ -54,6 +67,33 @@ record() {
   [[ ! $address ]] || echo "  server $server $address${disabled:+ disabled}" >>"$members.new"
   haproxy -c -f "$folder/haproxy.cfg" -f "$members.new" >&2
   replace "$members.new" "$members"
+}
+
+# Keeps other turns waiting. Its input is server lines and then "reload", which replaces every server, or "end".
+# Input that stops short of "reload" changes nothing.
+turn() {
+  local line servers=
+  exec 8>>"$folder/turn.lock"
+  flock 8
+  echo held
+  while read -r -t "$lease_seconds" line; do
+    case $line in
+      reload)
+        (reload "$servers" </dev/null)
+        echo reloaded
+        ;;
+      end) echo ended && return ;;
+      *) servers+="  $line"$'\n' ;;
+    esac
+  done
+}
+
+reload() {
+  lock
+  { awk '$1 != "server"' "$members"; printf %s "$1"; } >"$members.new"
+  haproxy -c -f "$folder/haproxy.cfg" -f "$members.new" >&2
+  replace "$members.new" "$members"
+  systemctl reload keelson-haproxy.service >&2
 }
 
 # The marker outlives a crash between a new file and the reload that reads it.
@@ -141,6 +181,8 @@ case $action in
   survey) survey ;;
   list) list ;;
   record) record ;;
+  turn) turn ;;
+  setsebool) setsebool -P "$boolean" on ;;
   configure) configure ;;
   unconfigure) unconfigure ;;
   *) exit 64 ;;

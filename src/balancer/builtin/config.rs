@@ -21,6 +21,16 @@ pub(crate) struct Config {
     connections: usize,
     /// `None` where the endpoint leads to the one host with no help.
     pub(super) vrrp: Option<Vrrp>,
+    /// Keelson may set SELinux's boolean for HAProxy.
+    pub(crate) sets_boolean: bool,
+}
+
+/// How keepalived finds out that HAProxy's socket is there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SocketCheck {
+    ByName,
+    /// SELinux forbids this. Where it does not enforce, a host that has it keeps it until the file changes anyway.
+    ByType,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -61,7 +71,7 @@ impl Config {
         let any = if ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
         // Each node has a kubelet and kube-proxy. Rounding keeps a new node from causing a reload.
         let connections = (nodes * 8).next_multiple_of(2000).max(2000);
-        Ok(Self { listen: SocketAddr::new(any, endpoint.port), connections, vrrp })
+        Ok(Self { listen: SocketAddr::new(any, endpoint.port), connections, vrrp, sets_boolean: true })
     }
 
     /// The address that keepalived moves, if it runs here.
@@ -71,14 +81,18 @@ impl Config {
 
     /// All but members.cfg, which changes with membership.
     pub(crate) fn files(&self) -> Result<Vec<File>> {
-        Ok(self.rendered("")?.files)
+        Ok(self.rendered("", SocketCheck::ByName)?.files)
     }
 
-    pub(super) fn rendered(&self, root: &str) -> Result<Rendered> {
+    pub(super) fn rendered(&self, root: &str, check: SocketCheck) -> Result<Rendered> {
+        let (socket_folder, socket_name) = SOCKET.rsplit_once('/').unwrap_or_default();
         let mut values = json!({
             "digest": "-",
             "folder": format!("{root}{FOLDER}"),
             "socket": format!("{root}{SOCKET}"),
+            "socket_folder": format!("{root}{socket_folder}"),
+            "socket_name": socket_name,
+            "by_name": check == SocketCheck::ByName,
             "listen": self.listen,
             "dual_stack": self.listen.is_ipv6(),
             "connections": self.connections,

@@ -1,11 +1,14 @@
 //! HAProxy and keepalived, set up by Keelson.
 //!
 //! Each change of membership goes first to members.cfg, which HAProxy reads when it starts, and then to the running
-//! process. Members are read from the process, so a change that was cut off half way is seen as not made.
+//! process. Members are read from the process, so a change that was cut off half way is seen as not made. An HAProxy
+//! before 2.6 gains and loses servers by [`reload`].
 
 mod config;
 pub(crate) mod relay;
+mod reload;
 mod script;
+pub(crate) mod selinux;
 mod setup;
 #[cfg(test)]
 mod tests;
@@ -14,6 +17,7 @@ use std::net::SocketAddr;
 
 use async_trait::async_trait;
 
+use self::reload::{Turn, entries_of};
 use self::script::Request;
 use super::haproxy::{Backend, Haproxy, address_of, node_of, stands_for, valid_name};
 use super::{Balancer, Destination, Health, Inspection, Member, Target};
@@ -159,7 +163,7 @@ impl Balancer for Builtin {
     }
 
     async fn add(&self, target: &Target) -> Result<Vec<String>> {
-        let Some(View { entries, running: Some(backend) }) = self.view().await? else {
+        let (Some(View { entries, running: Some(backend) }), turn) = self.begin().await? else {
             return Err(Error::failed(format!("cannot add {}: {} is not running", target.name, self.label()))
                 .with_fix("run `keelson apply`, which sets it up and starts it"));
         };
@@ -168,7 +172,13 @@ impl Balancer for Builtin {
         let mut servers: Vec<_> = existing.collect();
         if servers.is_empty() {
             let address = address_of(target)?;
-            servers.push((backend.free_name(target, address.ip()), address));
+            let name = backend.free_name(target, address.ip());
+            if let Some(turn) = turn {
+                let mut entries = entries_of(&backend);
+                entries.push(Entry { name, address, enabled: true });
+                return self.reload(turn, &backend, &entries).await.map(|()| Vec::new());
+            }
+            servers.push((name, address));
         }
         for (name, address) in servers {
             if !entries.iter().any(|entry| entry.name == name && entry.address == address && entry.enabled) {
@@ -176,28 +186,35 @@ impl Balancer for Builtin {
             }
         }
         self.haproxy.enable(backend, target, SERVER_OPTIONS).await?;
+        Turn::end(turn).await?;
         Ok(Vec::new())
     }
 
     async fn drain(&self, target: &Target) -> Result<()> {
-        let Some(view) = self.view().await? else { return Ok(()) };
+        let (Some(view), turn) = self.begin().await? else { return Ok(()) };
         for entry in view.entries.iter().filter(|entry| entry.enabled && entry.stands_for(target)) {
             self.record(&entry.name, entry.address, false).await?;
         }
-        match view.running {
-            Some(_) => self.haproxy.drain(target).await,
-            None => Ok(()),
+        if view.running.is_some() {
+            self.haproxy.drain(target).await?;
         }
+        Turn::end(turn).await
     }
 
     async fn remove(&self, id: &str) -> Result<Vec<String>> {
-        if let Some(view) = self.view().await? {
-            if view.entries.iter().any(|entry| entry.name == id) {
-                self.manage(Request::Delete { server: valid_name(id)? }).await?;
+        let (Some(view), turn) = self.begin().await? else { return Ok(Vec::new()) };
+        if view.entries.iter().any(|entry| entry.name == id) {
+            self.manage(Request::Delete { server: valid_name(id)? }).await?;
+        }
+        match (view.running, turn) {
+            (Some(backend), Some(turn)) if backend.named(id).is_some() => {
+                let backend = self.haproxy.shut(backend, id).await?;
+                let mut entries = entries_of(&backend);
+                entries.retain(|entry| entry.name != id);
+                self.reload(turn, &backend, &entries).await?;
             }
-            if let Some(backend) = view.running {
-                self.haproxy.delete(backend, id).await?;
-            }
+            (Some(backend), None) => self.haproxy.delete(backend, id).await?,
+            (_, turn) => Turn::end(turn).await?,
         }
         Ok(Vec::new())
     }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use super::selinux::BOOLEAN;
 use crate::ssh::Command;
 
 pub(super) enum Request<'a> {
@@ -17,6 +18,11 @@ pub(super) enum Request<'a> {
     Delete {
         server: &'a str,
     },
+    /// Keeps other changes out for as long as it runs, and reloads HAProxy with the servers that it is sent.
+    Turn {
+        lease_seconds: u64,
+    },
+    SetBoolean,
     /// `floating` says that keepalived is wanted.
     Configure {
         floating: bool,
@@ -31,6 +37,8 @@ impl Request<'_> {
             Self::Survey { .. } => "survey",
             Self::List => "list",
             Self::Record { .. } | Self::Delete { .. } => "record",
+            Self::Turn { .. } => "turn",
+            Self::SetBoolean => "setsebool",
             Self::Configure { .. } => "configure",
             Self::Unconfigure => "unconfigure",
         }
@@ -41,7 +49,9 @@ impl Request<'_> {
         let script = Command::script("builtin-balancer", include_str!("../../../remote/builtin/manage.sh"), [""; 0]);
         let script = script.with("root", root).with("cluster", cluster).with("action", self.name());
         match self {
-            Self::Survey { hashed } => script.with("hashed", hashed),
+            Self::Survey { hashed } => script.with("hashed", hashed).with("boolean", BOOLEAN),
+            Self::Turn { lease_seconds } => script.with("lease_seconds", lease_seconds),
+            Self::SetBoolean => script.with("boolean", BOOLEAN),
             Self::Record { server, address, enabled } => {
                 script.with("server", server).with("address", &*address.to_string()).with("disabled", !enabled)
             }

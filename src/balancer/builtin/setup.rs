@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::config::{Config, KEEPALIVED, Rendered, sha256};
+use super::config::{Config, KEEPALIVED, Rendered, SocketCheck, sha256};
+use super::reload::Turn;
 use super::script::Request;
-use super::{Builtin, FOLDER};
+use super::selinux::{Progress, SET_BOOLEAN, Selinux};
+use super::{Builtin, FOLDER, View};
+use crate::balancer::haproxy::Server;
 use crate::error::{Error, Result};
 use crate::ssh::File;
 
@@ -13,6 +16,8 @@ const RELOAD_DEADLINE: Duration = Duration::from_secs(30);
 
 /// How a host differs from its [`Config`].
 struct Survey {
+    rendered: Rendered,
+    needs_boolean: bool,
     changes: Vec<String>,
     missing_programs: Vec<&'static str>,
     runs_config: bool,
@@ -21,13 +26,12 @@ struct Survey {
 impl Builtin {
     /// What [`Self::configure`] would change, in words. Read-only.
     pub(crate) async fn pending(&self, config: &Config) -> Result<Vec<String>> {
-        Ok(self.survey(config, &config.rendered(&self.root)?).await?.changes)
+        Ok(self.survey(config).await?.changes)
     }
 
     /// Keeps the members. A config that HAProxy or keepalived rejects replaces nothing.
     pub(crate) async fn configure(&self, config: &Config) -> Result<()> {
-        let rendered = config.rendered(&self.root)?;
-        let survey = self.survey(config, &rendered).await?;
+        let survey = self.survey(config).await?;
         if !survey.missing_programs.is_empty() {
             let missing = survey.missing_programs.join(" and ");
             return Err(Error::failed(format!("the built-in balancer needs {missing} on {}", self.host.label()))
@@ -36,8 +40,13 @@ impl Builtin {
         if survey.changes.is_empty() {
             return Ok(());
         }
-        self.record_servers_taken_out().await?;
+        if survey.needs_boolean {
+            self.manage(Request::SetBoolean).await?;
+        }
+        let (view, turn) = self.begin().await?;
+        self.record_servers_taken_out(view).await?;
 
+        let rendered = survey.rendered;
         let staged = rendered.files.into_iter().map(|file| {
             let (folder, name) = file.path.rsplit_once('/').unwrap_or_default();
             File { path: format!("{folder}/.{name}.new"), ..file }
@@ -59,6 +68,7 @@ impl Builtin {
                 ),
             )
         })?;
+        Turn::end(turn).await?;
         let left = self.pending(config).await?;
         if left.is_empty() {
             return Ok(());
@@ -74,8 +84,8 @@ impl Builtin {
     }
 
     /// A reload would put back a server that an operator took out on the socket.
-    async fn record_servers_taken_out(&self) -> Result<()> {
-        let Some(view) = self.view().await? else { return Ok(()) };
+    async fn record_servers_taken_out(&self, view: Option<View>) -> Result<()> {
+        let Some(view) = view else { return Ok(()) };
         for entry in view.entries.iter().filter(|entry| entry.enabled) {
             if view.running.as_ref().and_then(|backend| backend.named(&entry.name)).is_some_and(|s| !s.enabled()) {
                 self.record(&entry.name, entry.address, false).await?;
@@ -88,7 +98,12 @@ impl Builtin {
         self.haproxy.runtime.ask("show info").await.is_ok_and(|info| info.contains(digest))
     }
 
-    async fn survey(&self, config: &Config, rendered: &Rendered) -> Result<Survey> {
+    async fn reaches_a_server(&self) -> bool {
+        self.haproxy.runtime.glance().await.is_ok_and(|backend| backend.servers.iter().any(Server::is_reached))
+    }
+
+    async fn survey(&self, config: &Config) -> Result<Survey> {
+        let rendered = config.rendered(&self.root, SocketCheck::ByName)?;
         let keepalived_files = KEEPALIVED.map(|(folder, name, _)| format!("{}{folder}/{name}", self.root));
         let paths = rendered.files.iter().map(|file| &file.path).chain(&keepalived_files).map(String::as_str);
         let survey = self.manage(Request::Survey { hashed: paths.collect() });
@@ -97,14 +112,27 @@ impl Builtin {
         let facts: HashSet<&str> = facts.lines().collect();
         let is = |fact: &str, subject: &str| facts.contains(format!("{fact} {subject}").as_str());
 
-        let mut changes = Vec::new();
+        let has = |file: &File| is("sum", &format!("{} {}", file.path, sha256(&file.content)));
+        let members = format!("{}{FOLDER}/members.cfg", self.root);
+
+        let selinux = Selinux::of(&facts);
+        let other = config.rendered(&self.root, SocketCheck::ByType)?;
+        let keeps_check = other.files.iter().any(|file| file.path == keepalived_files[0] && has(file));
+        let rendered = if keeps_check && !selinux.enforcing { other } else { rendered };
+        let progress = match is("file", &members) {
+            false => Progress::Absent,
+            true if selinux.enforcing && self.reaches_a_server().await => Progress::Serving,
+            true => Progress::SetUp,
+        };
+        let needs_boolean = selinux.needs_boolean(progress, config.sets_boolean, self.host.label())?;
+
+        let mut changes = Vec::from_iter(needs_boolean.then(|| SET_BOOLEAN.to_owned()));
         for file in &rendered.files {
-            if !is("sum", &format!("{} {}", file.path, sha256(&file.content))) {
+            if !has(file) {
                 changes.push(format!("{} {}", if is("file", &file.path) { "update" } else { "write" }, file.path));
             }
         }
-        let members = format!("{}{FOLDER}/members.cfg", self.root);
-        if !is("file", &members) {
+        if progress == Progress::Absent {
             changes.push(format!("write {members}"));
         }
         let mut programs = vec!["haproxy"];
@@ -114,8 +142,8 @@ impl Builtin {
             changes.push("stop and remove keelson-keepalived.service".to_owned());
         }
         for &program in &programs {
-            let rewritten =
-                changes.iter().any(|change| change.rsplit('/').next().is_some_and(|name| name.contains(program)));
+            let is_its_own = |file: &&File| file.path.rsplit('/').next().is_some_and(|name| name.contains(program));
+            let rewritten = !rendered.files.iter().filter(is_its_own).all(has);
             if !is("active", program) {
                 changes.push(format!("start keelson-{program}.service"));
             } else if rewritten || is("stale", program) || (program == "haproxy" && !runs_config) {
@@ -126,6 +154,6 @@ impl Builtin {
             }
         }
         programs.retain(|program| is("missing", program));
-        Ok(Survey { changes, missing_programs: programs, runs_config })
+        Ok(Survey { rendered, needs_boolean, changes, missing_programs: programs, runs_config })
     }
 }

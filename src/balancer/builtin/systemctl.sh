@@ -31,6 +31,11 @@ case $verb in
   start) start ;;
   stop) stop ;;
   reload-or-restart) if [[ -e $state.pid ]]; then kill -USR2 "$(<"$state.pid")"; else start; fi ;;
+  reload)
+    # A test leaves commands in this file, to run once before the signal.
+    if [[ -e $root/before-reload ]]; then mv "$root/before-reload" "$root/met" && bash "$root/met"; fi
+    kill -USR2 "$(<"$state.pid")"
+    ;;
   daemon-reload) ;;
   *) exit 1 ;;
 esac

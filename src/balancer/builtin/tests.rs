@@ -1,5 +1,8 @@
 //! HAProxy and both config checks are real. systemd is a script, and keepalived is never started.
 
+mod confined;
+mod reloads;
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -27,6 +30,13 @@ struct Root(TempDir);
 impl Root {
     fn path(&self, path: &str) -> PathBuf {
         self.0.path().join(path.trim_start_matches('/'))
+    }
+
+    /// Copied by another process, since a file that this one had open for writing may be too busy to run.
+    fn install(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+        let mut install = std::process::Command::new("install");
+        assert!(install.arg(self.path(name)).arg(self.path("usr/local/sbin")).status().unwrap().success());
     }
 
     fn systemctl(&self, verb: &str) {
@@ -73,10 +83,7 @@ async fn blank(sshd: Sshd) -> Bench<Builtin, Root> {
     let root = Root(TempDir::new().unwrap());
     fs::create_dir_all(root.path("usr/local/sbin")).unwrap();
     for (name, text) in [("systemctl", SYSTEMCTL), ("keepalived", KEEPALIVED)] {
-        // Copied by another process, since a file that this one had open for writing may be too busy to run.
-        fs::write(root.path(name), text).unwrap();
-        let mut install = std::process::Command::new("install");
-        assert!(install.arg(root.path(name)).arg(root.path("usr/local/sbin")).status().unwrap().success());
+        root.install(name, text);
     }
     let socket = root.path(SOCKET);
     let detour = Detour::new(&root.path("detour"), &socket);

@@ -16,7 +16,7 @@ use crate::balancer::builtin::{self, Builtin};
 use crate::balancer::{Balancer, Health, Inspection, Member, aws, exec, f5, gcp, haproxy};
 use crate::error::{Error, Result};
 use crate::host::records::Pending;
-use crate::inventory::{Driver, Hairpin, LoadBalancer, Membership};
+use crate::inventory::{Care, Driver, Hairpin, LoadBalancer, Membership};
 use crate::shared::Shared;
 
 /// One list of members. An HAProxy on two hosts is two pools.
@@ -158,6 +158,9 @@ impl Cluster {
         let peers = self.nodes.iter().filter(|peer| peer.runs_balancer && !peer.absent && peer.name != node.name);
         let peers: Vec<_> = peers.map(interfaces).collect::<Result<_>>()?;
         let peers: Vec<_> = peers.iter().map(Vec::as_slice).collect();
-        builtin::Config::new(&self.inventory.endpoint, settings, self.nodes.len(), &interfaces(node)?, &peers)
+        let mut config =
+            builtin::Config::new(&self.inventory.endpoint, settings, self.nodes.len(), &interfaces(node)?, &peers)?;
+        config.sets_boolean = self.inventory.provision.prepare.kernel == Care::Manage;
+        Ok(config)
     }
 }
