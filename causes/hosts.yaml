@@ -237,14 +237,19 @@ causes:
       - {weight: 45, line: "[ERROR CRI]", without: [$cri-unknown-service]}
 
   - id: selinux-blocking
-    summary: SELinux denies the containers access
-    explanation: In enforcing mode and without the container policy, etcd and the API server cannot read their files.
-    probe: SELinux's mode and the container policy are looked up.
-    command: getenforce; sudo ausearch -m avc -ts recent
-    reading: The mode is Enforcing, and denials name a container or the kubelet.
-    fix: Install container-selinux and restore the labels with restorecon, or set SELinux to permissive.
+    summary: SELinux denies the containers or the balancer access
+    explanation: >-
+      In enforcing mode and without the container policy, etcd and the API server cannot read their files. HAProxy
+      cannot dial the API servers' port while the boolean haproxy_connect_any is off.
+    probe: SELinux's mode and the container policy are looked up, and that boolean on the built-in balancer's hosts.
+    command: getenforce; getsebool haproxy_connect_any; sudo ausearch -m avc -ts recent
+    reading: The mode is Enforcing, and denials name a container, the kubelet, haproxy or keepalived.
+    fix: >-
+      For containers, install container-selinux and restore the labels with restorecon. For HAProxy, run
+      `setsebool -P haproxy_connect_any on`. For the built-in balancer, `keelson apply` does that and mends keepalived's check.
     signatures:
       - {weight: 75, line: "avc: denied & comm=etcd | comm=kube & permissive=0"}
+      - {weight: 75, line: "avc: denied & comm=haproxy & name_connect | name_bind & permissive=0"}
 
   - id: fapolicyd-blocking
     summary: fapolicyd keeps Kubernetes' programs from running

@@ -2,6 +2,7 @@
 
 use super::Subject;
 use super::paths::{ETCD_PORTS, KUBELET_PORT};
+use crate::balancer::builtin::selinux::{BOOLEAN, SET_BOOLEAN};
 use crate::diagnose::finding::Finding;
 use crate::inventory::Cni;
 use crate::model::cluster::ClusterState;
@@ -22,7 +23,7 @@ pub(super) const COMPONENT_PORTS: [(&str, u16); 2] = [("kube-controller-manager"
 pub(super) fn judge(it: Subject) -> Vec<Finding> {
     let single = [system(it), swap(it), cgroups(it), selinux(it), fapolicyd(it), resolver(it), disk(it), kube_vip(it)];
     let lists = [unread(it), size(it), space(it), kernel(it), ports(it), leftovers(it)];
-    single.into_iter().flatten().chain(lists.into_iter().flatten()).collect()
+    single.into_iter().chain([confined_balancer(it)]).flatten().chain(lists.into_iter().flatten()).collect()
 }
 
 fn unread(it: Subject) -> Vec<Finding> {
@@ -127,6 +128,17 @@ fn kernel(it: Subject) -> Vec<Finding> {
 fn selinux(it: Subject) -> Option<Finding> {
     (it.survey.value("selinux")? == "Enforcing" && !it.survey.has("container-policy"))
         .then(|| Finding::warning("selinux-blocking", "SELinux is enforcing, and has no policy for containers"))
+}
+
+/// Where `apply` may not set the boolean, the balancer's own survey gives the error, also for a host that is no node.
+fn confined_balancer(it: Subject) -> Option<Finding> {
+    let pool =
+        it.cluster.pools.iter().find(|pool| pool.builtin.as_ref().is_some_and(|(_, host)| *host == it.node.name))?;
+    let text = format!(
+        "SELinux is enforcing, and the built-in balancer needs the boolean {BOOLEAN} to be on, also after a reboot"
+    );
+    (it.survey.value("selinux")? == "Enforcing" && pool.pending.iter().any(|change| change == SET_BOOLEAN))
+        .then(|| Finding::warning("selinux-blocking", text).with_fix("`keelson apply` sees to this."))
 }
 
 fn fapolicyd(it: Subject) -> Option<Finding> {

@@ -119,6 +119,21 @@ fn each_fault_of_a_host_gets_its_cause_and_no_other() {
 }
 
 #[test]
+fn a_boolean_that_the_balancer_lacks_is_named() {
+    use crate::balancer::builtin::{Builtin, selinux::SET_BOOLEAN};
+    let mut cluster = blank_cluster(0);
+    let builtin = Builtin::new(cluster.nodes[0].ssh.clone(), "prod");
+    cluster.pools[0].builtin = Some((builtin.into(), "cp1".to_owned()));
+    let enforcing = survey(&[("selinux", "Enforcing"), ("present", &format!("{}\ncontainer-policy", HEALTHY[10].1))]);
+    assert_eq!(judged(&cluster, "cp1", &enforcing), "");
+    cluster.pools[0].pending.push(SET_BOOLEAN.to_owned());
+    assert_eq!([judged(&cluster, "cp1", &enforcing), judged(&cluster, "cp2", &enforcing)], ["selinux-blocking?", ""]);
+
+    cluster.pools[0].error = Some(Error::refused("no").with_cause("selinux-blocking", ""));
+    assert_eq!(ids(observed::judge(Scope::new(&cluster, Mode::Check))), "selinux-blocking");
+}
+
+#[test]
 fn the_inventory_decides_what_is_a_fault() {
     let mut cluster = blank_cluster(0);
     cluster.current.kubelet["failSwapOn"] = false.into();
