@@ -56,7 +56,7 @@ impl Install {
         let digest = release.digest()?;
         let change = match record {
             None => Change::new(format!("install {}, checksum {digest:.12}", release.describe())),
-            Some(record) => match record.reasons(cluster.api().await?, &digest).await? {
+            Some(record) => match record.reasons(cluster.api().await?, release, step).await? {
                 reasons if reasons.is_empty() => return Ok(Self(None)),
                 reasons => {
                     Change::new(format!("apply {}, checksum {digest:.12}", release.describe())).with_details(reasons)

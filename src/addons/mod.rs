@@ -2,6 +2,7 @@
 
 mod apply;
 mod helm;
+mod host_ports;
 pub(crate) mod install;
 mod load;
 mod manifest;

@@ -7,7 +7,7 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use super::record::Installed;
-use super::{Origin, Release, Values};
+use super::{Origin, Release, Values, host_ports};
 use crate::artifacts::{Artifact, Checksum};
 use crate::clients::api::text;
 use crate::encoding;
@@ -224,7 +224,7 @@ impl Network {
     /// It takes each node's range and address from the Node.
     fn cilium(&self, nodes: usize) -> Value {
         let (ipv4, ipv6) = (self.range(true).is_some(), self.range(false).is_some());
-        json!({
+        let mut values = json!({
             "ipam": {"mode": "kubernetes"},
             "ipv4": {"enabled": ipv4},
             "ipv6": {"enabled": ipv6},
@@ -234,6 +234,10 @@ impl Network {
             "enableIPv6Masquerade": self.needs_ipv6_nat(),
             // Its replicas will not share a node.
             "operator": {"replicas": nodes.min(2)},
-        })
+        });
+        for (key, value) in host_ports::values() {
+            values[key] = value;
+        }
+        values
     }
 }

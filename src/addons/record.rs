@@ -4,9 +4,10 @@ use futures::{StreamExt, TryStreamExt};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::Release;
+use super::{Release, host_ports};
 use crate::clients::api::Api;
 use crate::clients::config_maps;
+use crate::engine::StepContext;
 use crate::error::Result;
 use crate::host::records;
 
@@ -48,10 +49,26 @@ impl Record {
     }
 
     /// Why the release must be applied again, a line each. None if it need not be.
-    pub(crate) async fn reasons(&self, api: &Api, digest: &str) -> Result<Vec<String>> {
-        if self.digest != digest {
+    pub(crate) async fn reasons(&self, api: &Api, release: &Release, step: &StepContext) -> Result<Vec<String>> {
+        if self.digest == release.digest()? {
+            return self.faults(api).await;
+        }
+        if !release.lacks_only_host_ports(&self.digest)? {
             return Ok(vec!["its source or its settings have changed".to_owned()]);
         }
+        // That alone is no reason to restart a network's agents, while no pod misses it.
+        let mut reasons = self.faults(api).await?;
+        reasons.extend(
+            host_ports::asker(api).await?.map(|pod| format!("the pod {pod} has a host port, which is ignored")),
+        );
+        match reasons.is_empty() {
+            true => step.warn(host_ports::LACK),
+            false => reasons.push(host_ports::GAIN.to_owned()),
+        }
+        Ok(reasons)
+    }
+
+    async fn faults(&self, api: &Api) -> Result<Vec<String>> {
         if !self.ready {
             return Ok(vec!["an earlier run did not see it become ready".to_owned()]);
         }

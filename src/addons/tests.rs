@@ -89,6 +89,33 @@ fn cilium_tunnels_over_the_first_family_and_translates_only_private_ipv6() {
 }
 
 #[test]
+fn cilium_serves_host_ports_and_one_that_does_not_is_told_from_a_change() {
+    let cilium = pod_network("cilium", IPV4);
+    let values = cilium.chart.clone().unwrap().inline;
+    assert_eq!([&values["cni"]["chainingMode"], &values["rollOutCiliumPods"]], [&json!("portmap"), &json!(true)]);
+
+    // What a cluster has on record whose Cilium was installed without them.
+    let recorded = "801e4ccda3808058ea69b58a91b2437f4a75118ad8858da7dae8e3a3bc2f0437";
+    assert!(cilium.lacks_only_host_ports(recorded).unwrap());
+    assert!(!cilium.lacks_only_host_ports(&cilium.digest().unwrap()).unwrap());
+    assert!(!pod_network("cilium", IPV6).lacks_only_host_ports(recorded).unwrap());
+    let flannel = pod_network("flannel", IPV4);
+    assert!(!flannel.lacks_only_host_ports(&flannel.digest().unwrap()).unwrap());
+}
+
+#[test]
+fn only_a_pod_with_a_network_of_its_own_asks_for_host_ports() {
+    let asks = |host_network: bool, port: Value| {
+        let spec = json!({"hostNetwork": host_network, "containers": [{"name": "a"}, {"name": "b", "ports": [port]}]});
+        let pod = json!({"metadata": {"namespace": "web", "name": "ingress"}, "spec": spec});
+        host_ports::asks(serde_json::from_value(pod).unwrap())
+    };
+    assert_eq!(asks(false, json!({"containerPort": 80, "hostPort": 80})).unwrap(), "web/ingress");
+    assert_eq!(asks(true, json!({"containerPort": 80, "hostPort": 80})), None);
+    assert_eq!(asks(false, json!({"containerPort": 80})), None);
+}
+
+#[test]
 fn an_installed_network_moves_only_when_the_inventory_says_so() {
     let installed = Installed { name: "flannel".into(), release: "0.1.0".parse().unwrap(), sha256: "0".repeat(64) };
     let release =
