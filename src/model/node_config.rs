@@ -6,12 +6,12 @@ use super::cluster::Cluster;
 use super::node::{Node, NodeAction};
 use super::taints;
 use crate::clients::token;
-use crate::encoding;
 use crate::error::Result;
 use crate::host::layout;
 use crate::host::records::Component;
 use crate::kubeadm::{DERIVED_FLAGS, Settings, kubelet_flags, merge, render, to_yaml};
 use crate::ssh::File;
+use crate::{encoding, versions};
 
 const INIT: &str = include_str!("../../templates/kubeadm/init.yaml");
 const JOIN: &str = include_str!("../../templates/kubeadm/join.yaml");
@@ -34,7 +34,7 @@ fn origin(node: &Node) -> Value {
     json!({"overrides": "join", "kept": {"criSocket": socket, "kubeletExtraArgs": kept.collect::<Vec<_>>()}})
 }
 
-fn registration(cluster: &Cluster, node: &Node, origin: &Value, with_overrides: bool) -> Value {
+fn registration(cluster: &Cluster, node: &Node, settings: &Settings, origin: &Value, with_overrides: bool) -> Value {
     let addresses: Vec<String> = node.addresses.iter().map(ToString::to_string).collect();
     let mut registration = json!({
         "name": node.name,
@@ -42,6 +42,11 @@ fn registration(cluster: &Cluster, node: &Node, origin: &Value, with_overrides: 
         "kubeletExtraArgs": [{"name": "node-ip", "value": addresses.join(",")}],
     });
     merge(&mut registration, &origin["kept"]);
+    // The inventory cannot take away a flag that a node had when it was adopted, and the kubelet would not start.
+    let minor = settings.version().as_ref().and_then(versions::minor_of);
+    if let Some((minor, flags)) = minor.zip(registration["kubeletExtraArgs"].as_array_mut()) {
+        flags.retain(|flag| !flag["name"].as_str().is_some_and(|name| minor.lacks_kubelet_flag(name)));
+    }
     if with_overrides {
         let kubeadm = &cluster.inventory.kubeadm;
         merge(
@@ -55,7 +60,7 @@ fn registration(cluster: &Cluster, node: &Node, origin: &Value, with_overrides: 
 /// What a node's kubelet is configured from. `with_overrides` is false for a node that Keelson has yet to configure.
 pub(crate) fn kubelet_part(cluster: &Cluster, node: &Node, settings: &Settings, with_overrides: bool) -> Value {
     let origin = origin(node);
-    let registration = registration(cluster, node, &origin, with_overrides);
+    let registration = registration(cluster, node, settings, &origin, with_overrides);
     json!({
         "version": settings.cluster["kubernetesVersion"],
         "kubelet": settings.kubelet,
@@ -101,7 +106,7 @@ fn files(cluster: &Cluster, node: &Node, settings: &Settings, path: &str) -> Res
         merge(&mut document, &json!({"controlPlane": null}));
     }
     let mut registration = json!({"taints": taints::at_registration(cluster, node)});
-    merge(&mut registration, &self::registration(cluster, node, &origin(node), true));
+    merge(&mut registration, &self::registration(cluster, node, settings, &origin(node), true));
     document["nodeRegistration"] = registration;
 
     let shared =

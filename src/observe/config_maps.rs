@@ -15,6 +15,11 @@ pub(crate) fn edits(written: &Settings, made: &Value, live: &Value) -> Vec<Edit>
             made[document] = Value::Null;
         }
     }
+    // An earlier kubeadm wrote an empty mode where that of 1.37 fills one in.
+    let is_unset = |settings: &Value| settings["kubeProxy"]["mode"].as_str().is_none_or(str::is_empty);
+    if live["kubeProxy"]["mode"] == "" && is_unset(&written) && !is_unset(&made) {
+        made["kubeProxy"]["mode"] = "".into();
+    }
     // kubeadm fills in again a default of its own that is missing, and each version has other ones.
     let matters = |edit: &Edit| !(edit.is_removal() && edit.holds_in(&written));
     Edit::between(&made, live).into_iter().filter(matters).collect()
@@ -41,5 +46,24 @@ impl Live {
             Ok(edits) => api.edits = edits,
             Err(error) => api.unknown_settings = Some(error),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_proxy_mode_that_only_the_newer_kubeadm_fills_in_is_no_edit() {
+        let count = |written: Value, live: &str| {
+            let written = Settings { kube_proxy: written, ..Settings::default() };
+            edits(&written, &json!({"kubeProxy": {"mode": "iptables"}}), &json!({"kubeProxy": {"mode": live}})).len()
+        };
+        assert_eq!(
+            [count(json!({}), ""), count(json!({}), "nftables"), count(json!({"mode": "iptables"}), "")],
+            [0, 1, 1]
+        );
     }
 }
