@@ -156,6 +156,50 @@ causes:
     reading: The Ready condition gives the reason.
     fix: On the node, run `sudo journalctl -u kubelet -n 200`, and pass that to `keelson explain -`.
 
+  - id: minor-ended
+    summary: upstream no longer supports this Kubernetes minor
+    explanation: A minor gets fixes for about fourteen months. After that it keeps working, and its security holes stay open.
+    probe: The inventory's version is held against the day on which its minor ends.
+    command: keelson plan
+    reading: A note gives the day, and the oldest minor that is still supported.
+    fix: Raise `kubernetes` one minor at a time, and run `keelson apply` for each.
+
+  - id: removed-api-in-use
+    summary: a client uses an API that the next Kubernetes minor removes
+    explanation: >-
+      An API server counts each deprecated API that it is asked for, with the release that removes it, until it restarts.
+      The cluster's own controllers also watch an API that is switched on and has no newer version.
+    probe: Before the minor changes, the metrics of every API server are read.
+    command: kubectl get --raw /metrics | grep apiserver_requested_deprecated_apis
+    reading: A line's `removed_release` is the new minor. The audit log marks such requests with `k8s.io/removed-release`, and names the client.
+    fix: Move the client to the API's newer version. The count stays, so then upgrade with `--ignore removed-api-in-use`.
+
+  - id: removed-setting
+    summary: a feature gate or a flag is set that the new version no longer has
+    explanation: kubeadm, the kubelet and etcd all refuse to start with a gate or a flag that they do not know.
+    probe: kubeadm's feature gates and the flags of the kubelet and etcd are held against those that each minor removes.
+    command: kubectl -n kube-system get configmap kubeadm-config -o yaml; cat /etc/default/kubelet
+    reading: It has the setting that the refusal names, or the inventory does.
+    fix: Remove the setting, and apply that before you raise the version.
+
+  - id: etcd-upgrade-path
+    summary: etcd cannot go from the version that runs to the one that is wanted
+    explanation: >-
+      etcd moves one minor at a time, and from a late patch. Before 3.5.20, a member that joined as a learner becomes one
+      again under 3.6. From Kubernetes 1.36, kubeadm gives etcd flags that 3.5 does not have.
+    probe: The tag in each member's manifest is held against `imageTag`, or else against the minor that kubeadm deploys.
+    command: sudo grep image /etc/kubernetes/manifests/etcd.yaml
+    reading: The tag is more than one minor behind, or is an early patch of the minor before.
+    fix: Set `kubeadm.cluster.etcd.local.imageTag` to each version on the way, and run `keelson apply` for each.
+
+  - id: runtime-too-old
+    summary: containerd is too old for the new Kubernetes version
+    explanation: An installed containerd stays as it is during an upgrade, unless the inventory names a version.
+    probe: The containerd that each node will have is held against the oldest that the minor works with, and the oldest that is recommended.
+    command: kubectl get nodes -o wide
+    reading: The last column shows an older containerd than the plan asks for.
+    fix: Set `versions.containerd`, or upgrade containerd yourself where Keelson does not manage it.
+
   - id: probe-not-run
     summary: a check could not run, so what it looks for is unknown
     explanation: A probe needs a host, a program or a port that was not available. That does not count as a pass.

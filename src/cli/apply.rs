@@ -36,7 +36,8 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(global: &Global, Args { inventory, scope, dry_run, plan, options }: Args) -> Result<Exit> {
     if dry_run {
-        return plan::run(global, plan::Args { inventory, scope, options: plan::Options::default() }).await;
+        return plan::run(global, plan::Args { inventory, scope, options: plan::Options::ignoring(options.ignore) })
+            .await;
     }
     let workspace = inventory.open(global, Purpose::Cluster)?;
     let saved = plan.as_deref().map(Saved::read).transpose()?;

@@ -45,7 +45,7 @@ impl Options {
     pub(super) async fn run(self, global: &Global, workspace: &Workspace, operation: Operation) -> Result<Exit> {
         let request = Request::new(workspace, operation, Flags { adopt: self.adopt, ..Flags::default() });
         match self.dry_run {
-            true => run::dry_run(global, &request).await,
+            true => run::dry_run(global, &Request { ignored: self.run.ignore, ..request }).await,
             false => run::run(global, &self.inventory, request, self.run).await,
         }
     }

@@ -58,9 +58,18 @@ pub(super) struct Options {
     /// Save the plan for `apply --plan`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Go ahead although the check for this cause fails
+    #[arg(long, value_name = "CAUSE", value_parser = crate::diagnose::catalogue::parse_id)]
+    ignore: Vec<String>,
     /// Exit 3 if there is anything to change
     #[arg(long)]
     fail_on_changes: bool,
+}
+
+impl Options {
+    pub(super) fn ignoring(ignore: Vec<String>) -> Self {
+        Self { ignore, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -72,7 +81,7 @@ enum GraphFormat {
 pub(crate) async fn run(global: &Global, Args { inventory, scope, options }: Args) -> Result<Exit> {
     options.out.iter().try_for_each(|path| Output::Plan.check(path))?;
     let workspace = inventory.open(global, Purpose::Cluster)?;
-    let request = Request::new(&workspace, Operation::Apply, scope.flags());
+    let request = Request { ignored: options.ignore, ..Request::new(&workspace, Operation::Apply, scope.flags()) };
     let (view, step) = workspace::progress(global, "observe");
     let proposal = match options.offline {
         true => reconcile::preview_offline(&request, &step).await,

@@ -4,6 +4,7 @@ pub(crate) mod alarms;
 pub(crate) mod api;
 pub(crate) mod config_maps;
 pub(crate) mod cri;
+pub(crate) mod deprecations;
 pub(crate) mod dns;
 pub(crate) mod etcd;
 pub(crate) mod evict;

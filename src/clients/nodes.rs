@@ -40,6 +40,8 @@ pub(crate) struct NodeObject {
     pub(crate) addresses: Vec<IpAddr>,
     pub(crate) pod_ranges: Vec<IpNet>,
     pub(crate) kubelet: Option<semver::Version>,
+    /// As in `containerd://2.3.4`.
+    pub(crate) runtime: String,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) taints: Vec<Value>,
     pub(crate) managed: Value,
@@ -50,6 +52,7 @@ impl From<Node> for NodeObject {
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let ready = status.conditions.into_iter().flatten().find(|it| it.type_ == "Ready").unwrap_or_default();
         let internal = status.addresses.into_iter().flatten().filter(|it| it.type_ == "InternalIP");
+        let info = status.node_info.unwrap_or_default();
         let managed = metadata.annotations.as_ref().and_then(|all| serde_json::from_str(all.get(MANAGED)?).ok());
         Self {
             name: metadata.name.unwrap_or_default(),
@@ -60,7 +63,8 @@ impl From<Node> for NodeObject {
             cordoned: spec.unschedulable == Some(true),
             addresses: internal.filter_map(|it| it.address.parse().ok()).collect(),
             pod_ranges: spec.pod_cidrs.iter().flatten().filter_map(|it| it.parse().ok()).collect(),
-            kubelet: status.node_info.and_then(|it| it.kubelet_version.trim_start_matches('v').parse().ok()),
+            kubelet: info.kubelet_version.trim_start_matches('v').parse().ok(),
+            runtime: info.container_runtime_version,
             labels: metadata.labels.unwrap_or_default(),
             taints: spec.taints.iter().flatten().map(|taint| json!(taint)).collect(),
             managed: managed.unwrap_or_default(),

@@ -6,18 +6,20 @@ use semver::Version;
 use crate::error::{Error, Result};
 use crate::host::facts::HostFacts;
 use crate::host::layout::{API_SERVER_MANIFEST, ETCD_MANIFEST, NEWER_ETCD, PREVIOUS_MANIFESTS};
+use crate::versions::series as minor;
 
-fn minor(version: &Version) -> (u64, u64) {
-    (version.major, version.minor)
+/// The latest version that may have written to the member's data.
+pub(super) fn has_run(facts: &HostFacts) -> Option<&Version> {
+    let (now, before) = (facts.static_pods.version("etcd"), facts.static_pods.previous_etcd.as_ref());
+    // A change that was cut short may have written a manifest that never worked.
+    let may_have_run = facts.checksum(NEWER_ETCD).is_some() || facts.static_pods.runs("etcd");
+    if may_have_run { now.max(before) } else { before.or(now) }
 }
 
 /// Whether `wanted` is a later minor than the one to which a rollback would return. An earlier one is refused.
 pub(crate) fn moves_up(name: &str, facts: &HostFacts, wanted: &Version) -> Result<bool> {
     let (now, before) = (facts.static_pods.version("etcd"), facts.static_pods.previous_etcd.as_ref());
-    // A change that was cut short may have written a manifest that never worked.
-    let may_have_run = facts.checksum(NEWER_ETCD).is_some() || facts.static_pods.runs("etcd");
-    let ran = if may_have_run { now.max(before) } else { before.or(now) };
-    if let Some(ran) = ran.filter(|ran| minor(ran) > minor(wanted)) {
+    if let Some(ran) = has_run(facts).filter(|ran| minor(ran) > minor(wanted)) {
         let error = Error::refused(format!("etcd on {name} is {ran}, and {wanted} may refuse its data"));
         let fix = format!("set kubeadm.cluster.etcd.local.imageTag to a release of {}.{}", ran.major, ran.minor);
         return Err(error.with_fix(fix));

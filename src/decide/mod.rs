@@ -14,6 +14,7 @@ mod renew;
 mod reset;
 mod restore;
 mod updates;
+mod upgrade;
 mod versions;
 mod wipes;
 

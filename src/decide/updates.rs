@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::upgrade;
 use super::versions::check_versions;
 use crate::error::{Error, Result, refuse_all};
 use crate::host::facts::HostFacts;
@@ -117,7 +118,7 @@ fn of_part(cluster: &Cluster, node: &Node, part: Component) -> Result<Option<Upd
 
 pub(crate) fn decide(cluster: &mut Cluster) -> Result<()> {
     if cluster.state != ClusterState::Running {
-        return Ok(());
+        return upgrade::check(cluster);
     }
     check_versions(cluster)?;
     for index in 0..cluster.nodes.len() {
@@ -141,5 +142,6 @@ pub(crate) fn decide(cluster: &mut Cluster) -> Result<()> {
         .flat_map(|node| node.control_plane_update.iter().chain(&node.kubelet_update))
         .any(|it| it.reconfigure);
     let unknown = cluster.api.as_ref().and_then(|api| api.unknown_settings.clone());
-    refuse_all(unknown.filter(|_| rolls_out || cluster.needs_upload()))
+    refuse_all(unknown.filter(|_| rolls_out || cluster.needs_upload()))?;
+    upgrade::check(cluster)
 }

@@ -9,6 +9,7 @@ use super::api_facts::ApiFacts;
 use super::drains::Drains;
 use super::encryption::Encryption;
 use super::node::{Node, NodeAction, NodeState, ObservedNode, Role};
+use super::notes::Note;
 use super::operation::{Flags, Operation};
 use super::pod_network::Routes;
 use super::pool::Pool;
@@ -63,6 +64,10 @@ pub(crate) struct Cluster {
     observed: Arc<Observed>,
     pub(crate) operation: Operation,
     pub(crate) flags: Flags,
+    /// The causes whose checks may fail.
+    pub(crate) ignored: Vec<String>,
+    /// What the checks before an upgrade found, and let pass.
+    pub(crate) cautions: Vec<Note>,
     pub(crate) nodes: Vec<Node>,
     /// The shared settings as the inventory has them, and as the cluster does.
     pub(crate) desired: Settings,
@@ -131,6 +136,8 @@ impl Cluster {
             observed: Arc::new(observed),
             operation,
             flags,
+            ignored: Vec::new(),
+            cautions: Vec::new(),
             nodes,
             current: desired.clone(),
             desired,

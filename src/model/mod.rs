@@ -15,6 +15,7 @@ pub(crate) mod notes;
 pub(crate) mod operation;
 pub(crate) mod pod_network;
 pub(crate) mod pool;
+pub(crate) mod runtime;
 pub(crate) mod shared_settings;
 pub(crate) mod taints;
 pub(crate) mod versions;

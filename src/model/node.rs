@@ -7,10 +7,12 @@ use super::cluster::ClusterState;
 use super::component::Update;
 use super::edited_files::EditedFile;
 use crate::balancer::Target;
+use crate::clients::deprecations::DeprecatedApi;
 use crate::clients::etcd::Member;
 use crate::clients::nodes::NodeObject;
 use crate::error::{Error, Result};
 use crate::host::facts::HostFacts;
+use crate::host::facts::upgrade::UpgradeFacts;
 use crate::host::records::{Applied, Component, Owner, Pending, PendingRecord};
 use crate::inventory::{self, Driver, Inventory, State};
 use crate::shared::Shared;
@@ -102,6 +104,10 @@ pub(crate) struct ObservedNode {
     pub(crate) readiness: Readiness,
     /// What its API server says of itself.
     pub(crate) server_version: Option<semver::Version>,
+    /// Asked only if its version is to change.
+    pub(crate) upgrade_facts: Result<UpgradeFacts>,
+    /// Those that its API server has served since it started. Asked only if the cluster's minor is to change.
+    pub(crate) deprecated_apis: Result<Vec<DeprecatedApi>>,
     pub(crate) edited_files: Vec<EditedFile>,
     pub(crate) etcd_member: Option<Member>,
     pub(crate) object: Option<NodeObject>,
@@ -177,6 +183,8 @@ impl ObservedNode {
             api_ready: false,
             readiness: Readiness::Unknown("it was not asked".to_owned()),
             server_version: None,
+            upgrade_facts: Err(Error::failed("it was not asked")),
+            deprecated_apis: Err(Error::failed("it was not asked")),
             edited_files: Vec::new(),
             etcd_member: None,
             object: None,

@@ -96,6 +96,8 @@ impl Cluster {
             note(None, None, format!("{names} must also be wiped to join again. That is planned once these steps are done, to keep to maxUnavailable"))
         }));
         notes.extend(self.settings_notes().into_iter().map(|text| note(None, None, text)));
+        notes.extend(self.cautions.iter().cloned());
+        notes.extend(self.end_of_support().map(|text| note(Some("minor-ended"), None, text)));
         notes
     }
 

@@ -1,13 +1,15 @@
 //! The versions that run, and Kubernetes' rules for moving between them. No path lowers one.
 
+use jiff::tz::TimeZone;
 use semver::Version;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, ClusterState};
 use super::node::Node;
+use super::operation::Operation;
 use crate::error::Error;
 use crate::host::facts::HostFacts;
 use crate::host::records::{Component, Pending};
-use crate::versions;
+use crate::versions::{self, Minor};
 
 pub(crate) const SKEW: &str = "version-skew";
 
@@ -93,6 +95,40 @@ impl Cluster {
             format!("the cluster runs {oldest}, and {target} would skip a minor"),
             format!("apply {}, then {target}", path.join(", then ")),
         ))
+    }
+
+    /// An API server runs the inventory's minor, or a run was cut short while it brought the first one there.
+    fn has_entered_minor(&self) -> bool {
+        let Some(target) = &self.inventory.kubernetes else { return false };
+        let runs =
+            |node: &Node| node.newest_version(Component::ControlPlane).is_some_and(|it| it.minor >= target.minor);
+        // The snapshot tells an upgrade from any other change that was cut short.
+        let snapshots = self.control_plane().flat_map(|node| self.leftovers(node)).filter_map(|it| it.before);
+        let was_begun = snapshots.max().is_some_and(|it| it.minor == target.minor);
+        self.api_servers().any(|node| runs(node) || (was_begun && node.is_pending(Pending::Update)))
+    }
+
+    /// The API servers are about to move to another minor, and none has begun to.
+    pub(crate) fn is_about_to_change_minor(&self) -> bool {
+        let versions = self.running_version().zip(self.inventory.kubernetes.as_ref());
+        self.state == ClusterState::Running
+            && versions.is_some_and(|(running, target)| running.minor < target.minor)
+            && !self.has_entered_minor()
+    }
+
+    /// Says so if upstream no longer supported the inventory's minor when the hosts were seen.
+    pub(super) fn end_of_support(&self) -> Option<String> {
+        let wanted = self.inventory.kubernetes.as_ref()?;
+        let row =
+            versions::minor_of(wanted).filter(|_| matches!(self.operation, Operation::Apply | Operation::Inspect))?;
+        let today = TimeZone::UTC.to_datetime(self.nodes.iter().find_map(Node::facts)?.at).date();
+        let remedy = match versions::MINORS.iter().find(|it| today <= it.ends) {
+            Some(oldest) => format!("The oldest minor that still gets them is 1.{}", oldest.minor),
+            None => "The minors that still get them need a newer Keelson".to_owned(),
+        };
+        let Minor { minor, ends, .. } = row;
+        (today > *ends)
+            .then(|| format!("Kubernetes 1.{minor} ended on {ends}, and gets no more security fixes.\n{remedy}"))
     }
 
     /// Kubelets that someone upgraded past the inventory, which `apply` leaves at their versions.

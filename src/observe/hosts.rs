@@ -11,7 +11,7 @@ use crate::host::{crash_loop, job};
 use crate::model::node::Node;
 
 /// Bounds memory and open files. The SSH layer has its own, lower limit on handshakes.
-const HOSTS_AT_ONCE: usize = 256;
+pub(super) const HOSTS_AT_ONCE: usize = 256;
 
 impl Live {
     /// Connects to the `chosen` hosts at once.

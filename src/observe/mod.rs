@@ -14,6 +14,7 @@ mod hand_edits;
 mod hosts;
 mod manual_drains;
 pub(crate) mod readiness;
+mod upgrade;
 mod workloads;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -115,6 +116,7 @@ impl Live {
             self.wait_for_jobs(step).await?;
         }
         self.observe_cluster(step).await?;
+        self.observe_for_upgrade(step).await;
         self.observe_backup();
         Ok(())
     }

@@ -19,6 +19,7 @@ pub(crate) async fn run(
     step: &StepContext,
 ) -> Result<Report> {
     let mut cluster = Live::inspecting(workspace)?;
+    cluster.ignored = ignored.to_vec();
     step.waiting("the hosts");
     cluster.connect().await;
     // The lock keeps an `apply` from starting kubeadm while the probes hold its ports. A host that refuses a login is

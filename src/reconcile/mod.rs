@@ -47,7 +47,9 @@ impl Request {
 
     /// The cluster before anything is seen of it.
     fn open(&self) -> Result<Live> {
-        Live::new(&self.workspace, self.operation.clone(), self.flags)
+        let mut cluster = Live::new(&self.workspace, self.operation.clone(), self.flags)?;
+        cluster.ignored.clone_from(&self.ignored);
+        Ok(cluster)
     }
 
     /// Finds the mistakes that need no host.
@@ -146,5 +148,7 @@ pub(crate) async fn preview(request: &Request, step: &StepContext) -> Result<Pro
 /// What `apply` would do to blank hosts.
 pub(crate) async fn preview_offline(request: &Request, step: &StepContext) -> Result<Proposal> {
     request.check()?;
-    Proposal::new(Live::offline(&request.workspace, request.flags)?, step).await
+    let mut cluster = Live::offline(&request.workspace, request.flags)?;
+    cluster.ignored.clone_from(&request.ignored);
+    Proposal::new(cluster, step).await
 }

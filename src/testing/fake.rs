@@ -8,10 +8,12 @@ use std::sync::LazyLock;
 use crate::balancer::{self, Health};
 use crate::certificate;
 use crate::clients::alarms::Alarm;
+use crate::clients::deprecations::DeprecatedApi;
 use crate::clients::etcd::{Member, Membership};
 use crate::clients::nodes::{CONTROL_PLANE_ROLE, NodeObject, Nodes};
 use crate::error::Error;
 use crate::host::facts::HostFacts;
+use crate::host::facts::upgrade::UpgradeFacts;
 use crate::host::layout;
 use crate::host::records::{self, Applied, Component, Owner, Pending};
 use crate::inventory::{self, Inventory, Purpose, State};
@@ -68,9 +70,19 @@ pub(crate) struct FakeHost {
     pub(crate) api_ready: bool,
     /// Each a path and its text. Of two with one path, the later counts.
     pub(crate) files: Vec<(String, String)>,
+    /// What its API server has been asked for.
+    pub(crate) deprecated_apis: Vec<DeprecatedApi>,
 }
 
 impl FakeHost {
+    /// It has cgroup v2 and one roomy disk, unless `files` has other sections of upgrade-facts.sh.
+    fn upgrade_facts(&self) -> UpgradeFacts {
+        let disk = |folder| format!("\x1espace {folder}\n/dev/vda 100000000 10000000 90000000 10% /\n");
+        let disks = [layout::SNAPSHOTS, layout::RECORDS, "/var/lib/containerd"].map(disk).concat();
+        let own: String = self.files.iter().map(|(name, text)| format!("\x1e{name}\n{text}\n")).collect();
+        UpgradeFacts::parse(&format!("\x1ecgroups\ncgroup2fs\n\x1edatabase\n4096\n{disks}{own}"))
+    }
+
     /// Goes through the text that facts.sh would print.
     fn facts(&self, address: IpAddr) -> HostFacts {
         let mut sections = vec![
@@ -114,7 +126,17 @@ pub(crate) struct FakeCluster {
 
 impl FakeCluster {
     pub(crate) fn blank(control_plane: usize, workers: usize) -> Self {
-        let inventory = inventory(control_plane, workers);
+        Self::of(inventory(control_plane, workers))
+    }
+
+    /// A healthy cluster of three control-plane nodes and two workers, built with this version.
+    pub(crate) fn at_version(version: &str) -> Self {
+        let mut fake = Self::of(Inventory { kubernetes: version.parse().ok(), ..inventory(3, 2) });
+        fake.names().iter().for_each(|name| fake.join(name));
+        fake
+    }
+
+    fn of(inventory: Inventory) -> Self {
         let version = inventory.kubernetes.as_ref().unwrap();
         let base = Settings::for_new_cluster(&inventory, version).unwrap();
         Self {
@@ -262,6 +284,8 @@ impl FakeCluster {
                 node.error = Some(Error::unreachable(format!("{}: no answer", node.name)));
             } else {
                 node.seen = Some(machine(node).facts(node.addresses[0]));
+                node.upgrade_facts = Ok(machine(node).upgrade_facts());
+                node.deprecated_apis = Ok(machine(node).deprecated_apis);
             }
         }
         classify::owners(&mut cluster);

@@ -4,6 +4,7 @@ mod keys;
 mod network;
 mod software;
 mod static_pods;
+pub(crate) mod upgrade;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;

@@ -15,6 +15,12 @@ scripts! {
         names: Vec<&'a str>,
     }
 
+    UpgradeFacts<'a>("upgrade-facts", "host/upgrade-facts") {
+        /// Each is measured, whether it exists yet or not.
+        folders: Vec<&'a str>,
+        etcd_data: &'a str,
+    }
+
     /// Its input is kubeadm's configuration.
     DryRun<'a>("kubeadm's dry run", "host/dry-run") {
         /// `control-plane`, `kubelet` or `config-maps`.

@@ -40,7 +40,7 @@ pub(crate) struct Settings {
 
 /// As upstream's, it moves to 3.6 with Kubernetes 1.34.
 pub(crate) fn etcd_for(kubernetes: &Version) -> Version {
-    Version::new(3, if kubernetes.minor < 34 { 5 } else { 6 }, 1)
+    if kubernetes.minor < 34 { Version::new(3, 5, 21) } else { Version::new(3, 6, 5) }
 }
 
 impl Settings {

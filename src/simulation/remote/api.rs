@@ -43,6 +43,9 @@ pub(super) async fn answer(link: &Link, session: u32, server: Host, request: &Re
         if path == ["version"] {
             return reply(200, format!(r#"{{"gitVersion":"v{}"}}"#, process.manifest.version));
         }
+        if path == ["metrics"] {
+            return reply(200, "apiserver_request_total{code=\"200\"} 1\n");
+        }
         let Some(store) = world.store(server) else { return reply(500, "[-]etcd failed") };
         if let Some(since) = parameter(request, "resourceVersion=") {
             return Ok(watch(link, session, server, since.parse().unwrap()));

@@ -1,9 +1,11 @@
 //! What each short command does to a host.
 
+use semver::Version;
+
 use super::{Link, Parameters, facts};
 use crate::encoding::base64;
 use crate::simulation::model::address;
-use crate::simulation::model::machine::Machine;
+use crate::simulation::model::machine::{Machine, OLD};
 use crate::simulation::model::settings::etcd_for;
 use crate::ssh::Command;
 
@@ -18,6 +20,7 @@ pub(super) fn run(link: &Link, session: u32, command: &Command, input: &str) -> 
     };
     match name.split(' ').next().unwrap() {
         "facts" | "state" => (0, facts::facts(&sim.state(), *host, &parameters)),
+        "upgrade-facts" => (0, facts::upgrade_facts(&parameters)),
         "kubeadm's" => look(&|machine| facts::dry_run(machine, parameters.text("what"), input)),
         "read" => look(&|machine| {
             let text =
@@ -70,8 +73,8 @@ pub(super) fn run(link: &Link, session: u32, command: &Command, input: &str) -> 
         "kubeadm" | "ctr" => {
             let version = input.split_once(r#""kubernetesVersion":""#).and_then(|(_, rest)| rest.split('"').next());
             let version = version.and_then(crate::versions::parse);
-            let minors = version.map_or(vec![5, 6], |version| vec![etcd_for(&version).minor]);
-            (0, minors.iter().map(|minor| format!("registry.k8s.io/etcd:3.{minor}.1\n")).collect())
+            let versions = version.map_or(vec![OLD, Version::new(1, 34, 0)], |version| vec![version]);
+            (0, versions.iter().map(|version| format!("registry.k8s.io/etcd:{}\n", etcd_for(version))).collect())
         }
         "prepare" | "list-files" => (0, String::new()),
         _ => {

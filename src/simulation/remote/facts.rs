@@ -128,6 +128,17 @@ pub(super) fn facts(state: &State, host: Host, parameters: &Parameters) -> Strin
     out.0
 }
 
+/// The model's disks never fill up.
+pub(super) fn upgrade_facts(parameters: &Parameters) -> String {
+    let mut out = Printed::default();
+    out.section("cgroups", ["cgroup2fs"]);
+    for folder in parameters.list("folders") {
+        out.section(&format!("space {folder}"), ["/dev/vda 100000000 10000000 90000000 10% /"]);
+    }
+    out.section("database", [4096]);
+    out.0
+}
+
 /// The model's kubeadm fills in no defaults.
 pub(super) fn dry_run(machine: &Machine, what: &str, config: &str) -> String {
     let (documents, mut out) = (documents(config), Printed::default());

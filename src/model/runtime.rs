@@ -1,0 +1,46 @@
+//! A node's container runtime, as it will be once the plan has run.
+
+use semver::Version;
+
+use super::cluster::Cluster;
+use super::node::Node;
+use super::node_config;
+use crate::inventory::Care;
+use crate::versions;
+
+impl Cluster {
+    /// A node whose `criSocket` is another runtime's is left to its owner.
+    pub(crate) fn uses_containerd(&self, node: &Node) -> bool {
+        let socket = &node_config::kubelet_part(self, node, &self.desired, true)["criSocket"];
+        socket.as_str().is_none_or(|socket| socket.ends_with("/run/containerd/containerd.sock"))
+    }
+
+    fn installed_containerd(&self, node: &Node) -> Option<Version> {
+        let line = node.facts()?.software.version_line("containerd").filter(|_| self.uses_containerd(node))?;
+        line.split_whitespace().find_map(versions::parse)
+    }
+
+    /// Whether `versions.containerd` decides what a node in service runs.
+    pub(crate) fn moves_containerd(&self, node: &Node) -> bool {
+        self.inventory.provision.prepare.runtime == Care::Manage && self.installed_containerd(node).is_some()
+    }
+
+    /// `None` for another runtime, and for one that neither the host nor the Node tells of.
+    pub(crate) fn containerd_version(&self, node: &Node) -> Option<Version> {
+        let pinned = self.inventory.provision.versions.containerd.clone().filter(|_| self.moves_containerd(node));
+        // What runs outranks a package that was upgraded with no restart.
+        match node.object.as_ref().and_then(|object| object.runtime.split_once("://")) {
+            _ if pinned.is_some() => pinned,
+            Some(("containerd", version)) => versions::parse(version).or_else(|| self.installed_containerd(node)),
+            _ => self.installed_containerd(node),
+        }
+    }
+
+    /// The folder into which Keelson pulls the node's images. It pulls none for another runtime.
+    pub(crate) fn image_store(&self, node: &Node) -> Option<String> {
+        let config = node.facts()?.software.containerd_config.as_deref();
+        let config = config.and_then(|text| text.parse::<toml::Table>().ok()).unwrap_or_default();
+        let root = config.get("root").and_then(toml::Value::as_str).filter(|root| root.starts_with('/'));
+        self.uses_containerd(node).then(|| root.unwrap_or("/var/lib/containerd").to_owned())
+    }
+}
