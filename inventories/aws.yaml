@@ -1,7 +1,7 @@
 # EC2 behind a Network Load Balancer.
 apiVersion: keelson/v1
 name: aws
-kubernetes: 1.34.3
+kubernetes: 1.36.5
 endpoint: api.example.test:6443 # the balancer's DNS name, or an alias for it
 
 network:

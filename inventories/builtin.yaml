@@ -1,7 +1,7 @@
 # No load balancer yet: Keelson runs HAProxy and keepalived on the control-plane nodes.
 apiVersion: keelson/v1
 name: onprem
-kubernetes: 1.34.3
+kubernetes: 1.36.5
 # A free address in the nodes' subnet, on another port than the API servers' 6443.
 endpoint: 192.0.2.10:8443
 

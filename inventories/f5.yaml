@@ -1,7 +1,7 @@
 # An F5 BIG-IP in front of the control plane.
 apiVersion: keelson/v1
 name: datacentre
-kubernetes: 1.34.3
+kubernetes: 1.36.5
 endpoint: api.example.test:443 # the API servers still listen on 6443
 
 network:

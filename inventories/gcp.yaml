@@ -1,7 +1,7 @@
 # Compute Engine behind an internal passthrough load balancer. Credentials are the application default ones.
 apiVersion: keelson/v1
 name: gcp
-kubernetes: 1.34.3
+kubernetes: 1.36.5
 # The forwarding rule's address. A passthrough balancer keeps the port, so it is the API servers'.
 endpoint: 192.0.2.10:6443
 

@@ -1,7 +1,7 @@
 # Three control-plane nodes behind an HAProxy that is already running.
 apiVersion: keelson/v1
 name: prod
-kubernetes: 1.34.3
+kubernetes: 1.36.5
 endpoint: 192.0.2.10:6443
 
 network:

@@ -1,7 +1,7 @@
 # The Vagrantfile's machines on libvirt or VirtualBox. Use it with the output of `vagrant ssh-config`.
 apiVersion: keelson/v1
 name: vagrant
-kubernetes: 1.34.3
+kubernetes: 1.36.5
 endpoint: 192.168.56.10:6443
 
 network:

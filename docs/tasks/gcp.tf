@@ -48,7 +48,7 @@ resource "google_compute_forwarding_rule" "api" {
 }
 
 output "cluster_name" { value = "prod" }
-output "kubernetes_version" { value = "1.34.3" }
+output "kubernetes_version" { value = "1.36.5" }
 output "endpoint" { value = "${google_compute_forwarding_rule.api.ip_address}:6443" }
 output "network" { value = { cni = "flannel", nodes = google_compute_subnetwork.nodes.ip_cidr_range } }
 

@@ -31,7 +31,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Source {
     /// Read a Kubespray inventory with its group_vars and host_vars
-    #[command(after_help = "Example:\n  keelson import kubespray inventory/prod --kubernetes 1.34.3 > cluster.yaml")]
+    #[command(after_help = "Example:\n  keelson import kubespray inventory/prod --kubernetes 1.36.5 > cluster.yaml")]
     Kubespray {
         /// The INI or YAML inventory, or the folder that holds it
         path: PathBuf,

@@ -22,7 +22,7 @@ pub(crate) struct Args {
     #[arg(long, default_value = "cluster")]
     name: String,
     /// The Kubernetes version
-    #[arg(long, value_name = "VERSION", default_value = "1.34.3")]
+    #[arg(long, value_name = "VERSION", default_value = crate::versions::KUBERNETES)]
     kubernetes: String,
     /// Control-plane hosts, each HOST or NAME=HOST
     #[arg(long, value_name = "HOSTS", value_delimiter = ',')]

@@ -36,7 +36,7 @@ static FORMATS: &[Format] = &[
     format("short-name", "metrics", |text| {
         name(text, "", "a valid name", "only lower-case letters, digits and hyphens")
     }),
-    format("kubernetes-version", "1.34.3", version),
+    format("kubernetes-version", "1.36.5", version),
     format("release", "2.3.4", release),
     format("sha256", "SHA256", sha256),
     format("registry", "registry.example.test", registry),
@@ -180,9 +180,9 @@ fn version(text: &str) -> Checked {
         Ok(version) if version.build.is_empty() => Ok(version.to_string()),
         Err(_) if Version::parse(&format!("{bare}.0")).is_ok() => Err(fault(
             format!("{} has no patch version", quoted(text)),
-            format!("write all three numbers, as in 1.34.3; Keelson supports {supported}"),
+            format!("write all three numbers, as in 1.36.5; Keelson supports {supported}"),
         )),
-        _ => Err(not(text, "a Kubernetes version", format!("write one such as 1.34.3; Keelson supports {supported}"))),
+        _ => Err(not(text, "a Kubernetes version", format!("write one such as 1.36.5; Keelson supports {supported}"))),
     }
 }
 

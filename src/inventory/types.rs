@@ -49,7 +49,7 @@ pub(crate) struct Inventory {
     /// The cluster's name: up to 63 lower-case letters, digits and hyphens.
     #[schemars(extend("format" = "cluster-name"))]
     pub(crate) name: String,
-    /// The Kubernetes version, such as `1.34.3`. Required, except by the commands that only touch balancers.
+    /// The Kubernetes version, such as `1.36.5`. Required, except by the commands that only touch balancers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "kubernetes-version"))]
     pub(crate) kubernetes: Option<Version>,

@@ -20,6 +20,8 @@ scenarios! {
 
 const EXAMPLE_NETWORK: &str = "192.0.2.";
 const LAB_NETWORK: &str = "172.29.0.";
+/// Each version that the tutorial names, and the one that the lab has in its place.
+const VERSIONS: [(&str, &str); 2] = [("1.35.9", "1.33.4"), ("1.36.5", "1.34.3")];
 
 /// This machine reaches the lab only by SSH, so kubectl runs on cp1, with the kubeconfig that the reader names.
 const SHELL: &str = r#"exec 2>&1
@@ -95,6 +97,7 @@ impl Reader {
     #[track_caller]
     fn run(&mut self, command: &str, exit_code: i32) -> String {
         let typed = command.replace(EXAMPLE_NETWORK, LAB_NETWORK);
+        let typed = VERSIONS.iter().fold(typed, |text, (example, lab)| text.replace(example, lab));
         let ended = Command::new("timeout")
             .args(["1200", "bash", "-c", &format!("{}{typed}", self.profile)])
             .current_dir(&self.folder)
@@ -107,7 +110,8 @@ impl Reader {
         let printed = String::from_utf8_lossy(&ended.stdout)
             .replace(LAB_NETWORK, EXAMPLE_NETWORK)
             .replace(self.folder.to_str().unwrap(), ".");
-        writeln!(self.transcript, "$ {command}\n{printed}").unwrap();
+        let shown = VERSIONS.iter().fold(printed.clone(), |text, (example, lab)| text.replace(lab, example));
+        writeln!(self.transcript, "$ {command}\n{shown}").unwrap();
         assert_eq!(ended.status.code(), Some(exit_code), "$ {command}\n{printed}");
         if typed.starts_with("export ") {
             self.profile += &format!("{typed}\n");

@@ -34,7 +34,7 @@ pub(super) fn check(inventory: &Inventory, purpose: Purpose, report: &mut Report
     if purpose == Purpose::Cluster {
         if inventory.kubernetes.is_none() {
             let fix =
-                format!("add a version such as kubernetes: 1.34.3; Keelson supports {}", crate::versions::supported());
+                format!("add a version such as kubernetes: 1.36.5; Keelson supports {}", crate::versions::supported());
             report.add("kubernetes", "the version is missing", fix);
         }
         if inventory.network.cni.is_none() {

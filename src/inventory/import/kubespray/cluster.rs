@@ -31,7 +31,7 @@ pub(super) fn convert(settings: &mut Settings, given: &Given, json: &mut Value) 
 fn version(settings: &mut Settings) -> Option<String> {
     const NAME: &str = "kube_version";
     let fix =
-        format!("pass --kubernetes with a version such as 1.34.3; Keelson supports {}", crate::versions::supported());
+        format!("pass --kubernetes with a version such as 1.36.5; Keelson supports {}", crate::versions::supported());
     let Some(text) = settings.text(NAME) else {
         settings.notes.block(format!("no {NAME} can be read, and its default depends on Kubespray's release"), fix);
         return None;
