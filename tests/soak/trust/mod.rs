@@ -3,6 +3,7 @@
 mod drains;
 mod keys;
 mod outages;
+mod upgrade_checks;
 mod versions;
 
 use serde_json::{Value, json};
