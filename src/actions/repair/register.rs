@@ -1,6 +1,7 @@
 //! Makes anew the Nodes that were deleted under running hosts, with the pod ranges that their pods still use.
 
-use serde_json::json;
+use ipnet::IpNet;
+use serde_json::{Value, json};
 
 use crate::actions::prelude::*;
 use crate::clients::nodes::list_nodes;
@@ -10,6 +11,21 @@ pub(super) struct Register;
 
 fn unregistered(cluster: &Cluster) -> impl Iterator<Item = &Node> {
     cluster.nodes.iter().filter(|node| node.is_registering(cluster.state))
+}
+
+/// A kubelet that starts admits its pods against the Node as it finds it, and kills those that do not fit, etcd among
+/// them. So this one has room for anything until the kubelet reports the true figures. It takes no new pod before that,
+/// because it is not Ready.
+fn object(cluster: &Cluster, node: &Node, ranges: &[IpNet]) -> Value {
+    let sizes = ["memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi"].map(|name| (name, "1Pi"));
+    let room: Value = [("cpu", "10000"), ("pods", "10000")].into_iter().chain(sizes).collect();
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": node.name, "labels": {"kubernetes.io/os": "linux"}},
+        "spec": {"podCIDR": ranges.first(), "podCIDRs": ranges, "taints": taints::at_registration(cluster, node)},
+        "status": {"capacity": room, "allocatable": room},
+    })
 }
 
 #[async_trait]
@@ -33,11 +49,7 @@ impl Action for Register {
             run.still_locked()?;
             // Until its kubelet has taken the Node over, a later run must not take it for a whole one.
             node.ssh.write(&[Pending::Join.file(&[Pending::REGISTERING.to_owned()])]).await?;
-            let spec =
-                json!({"podCIDR": ranges.first(), "podCIDRs": ranges, "taints": taints::at_registration(run, node)});
-            api.nodes()
-                .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node.name}, "spec": spec}))
-                .await?;
+            api.nodes().create(&object(run, node, &ranges)).await?;
         }
         Ok(Outcome::Changed)
     }
