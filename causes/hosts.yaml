@@ -58,7 +58,7 @@ causes:
       - {weight: 100, line: "configured to not run on a host using cgroup v1"}
       - {weight: 100, line: "[ERROR SystemVerification] & cgroups v1 | cgroup v1"}
       - {weight: 85, line: "cgroups v1 support is deprecated | cgroup v1 support is deprecated & FailCgroupV1", without: [$done]}
-      - {weight: 44, line: $kubelet-down, with: ["version: v1.35 | version: v1.36 | version: v1.37"], without: [$done]}
+      - {weight: 44, line: $kubelet-down, with: ["version: v1.35 | version: v1.36 | version: v1.37 | version: v1.38"], without: [$done]}
 
   - id: cri-plugin-disabled
     summary: containerd runs without its CRI plugin
@@ -121,7 +121,9 @@ causes:
     reading: One is missing or 0.
     fix: >-
       Let Keelson set them with `prepare: {kernel: manage}`, or run `sudo modprobe br_netfilter`, set both to 1, and
-      record that in /etc/modules-load.d and /etc/sysctl.d.
+      record that in /etc/modules-load.d and /etc/sysctl.d. If modprobe does not find the module, install
+      `kernel-modules-extra-$(uname -r)` on RHEL or `linux-modules-extra-$(uname -r)` on Ubuntu, or reboot into the kernel
+      that is installed.
     signatures:
       - {weight: 100, line: "[ERROR FileContent--proc-sys-net"}
       - {weight: 90, line: "bridge-nf-call-ip | /ip_forward | /forwarding & contents are not set to 1 | does not exist & !WARNING FileContent"}

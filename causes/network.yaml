@@ -79,6 +79,16 @@ causes:
       - {weight: 52, line: "firewalld is active", with: ["$unanswered & $fatal"], without: [$done, $kubelet-down]}
       - {weight: 60, line: $peer-unreachable}
 
+  - id: pod-routes-missing
+    summary: a node has lost its routes to other nodes' pods
+    explanation: >-
+      With the `bridge` network, each node has a route to every other node's pod range. A link that goes down removes
+      them, and so can a network manager. The Node stays Ready. `keelson-routes.service` lays them again every ten seconds.
+    probe: Each node's routes are counted against the Nodes' pod ranges.
+    command: ip route show proto 75; systemctl status keelson-routes
+    reading: There are fewer routes than other nodes, and the unit has stopped or reports an error.
+    fix: Run `keelson apply`.
+
   - id: mtu-mismatch
     summary: large packets between the hosts are dropped
     explanation: Connections open and small requests work, but a TLS handshake, a large answer or etcd's first snapshot stalls.

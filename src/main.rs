@@ -1,5 +1,10 @@
 //! Keelson turns an inventory of SSH hosts into a highly available kubeadm cluster.
 
+#[cfg(not(unix))]
+compile_error!(
+    "Keelson runs on Linux and macOS. On Windows, use it in WSL: https://learn.microsoft.com/windows/wsl/install"
+);
+
 mod actions;
 mod addons;
 mod artifacts;

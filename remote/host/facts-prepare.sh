@@ -3,13 +3,19 @@
 section prepare
 echo "machine $HOSTTYPE"
 [[ -d /run/systemd/system ]] && echo "init systemd"
-for program in apt-get dnf zypper containerd ctr runc kubeadm kubelet kubectl ip iptables mount losetup modprobe tar gzip haproxy keepalived; do
+for program in apt-get dnf zypper containerd ctr runc kubeadm kubelet kubectl ip iptables mount losetup modprobe tar gzip curl haproxy keepalived; do
   hash $program 2>/dev/null && echo "program $program ${BASH_CMDS[$program]}"
 done
 for file in /opt/cni/bin/* /var/lib/keelson/bin/*/* {/etc,/usr/local/lib,/usr/lib,/lib}/systemd/system/{containerd,kubelet}.service \
-  /etc/systemd/system/*.wants/containerd.service /var/lib/keelson/runtime.stale /sys/module/ip_vs*; do
+  /etc/systemd/system/*.wants/containerd.service /var/lib/keelson/runtime.stale /sys/module/{ip_set,ip_vs*,vxlan,xt_*} \
+  /lib/modules/*/modules.dep /etc/containerd/conf.d/*.toml /etc/docker/certs.d/*; do
   [[ -e $file ]] && echo "path $file"
 done
+for unit in systemd-networkd NetworkManager; do [[ -L /run/systemd/units/invocation:$unit.service ]] && echo "network-manager $unit"; done
+if [[ -e /run/cloud-init/status.json && ! -e /run/cloud-init/result.json ]]; then
+  [[ $(systemctl list-jobs --no-legend cloud-final.service) == *cloud-final* ]] && echo "booting cloud-init"
+fi
+read -r kernel </proc/sys/kernel/osrelease && echo "kernel $kernel"
 [[ $(</proc/filesystems) == *overlay* ]] && echo "path /sys/module/overlay"
 [[ -d /proc/sys/net/bridge ]] && echo "path /sys/module/br_netfilter"
 for key in net/{ipv4/ip_forward,ipv6/conf/{all/forwarding,default/disable_ipv6},bridge/bridge-nf-call-ip{,6}tables}; do
@@ -32,6 +38,8 @@ for program in "${!asked[@]}"; do read -r -t 20 -u "${asked[$program]}" line && 
 section images
 echo "$images"
 
+section module-files
+grep -sohE '/(overlay|br_netfilter|vxlan|ip_set|ip_vs(_rr|_wrr|_sh)?|xt_(comment|addrtype|conntrack))\.ko' "/lib/modules/$kernel"/modules.{builtin,dep} | sort -u
 section boot-sysctls
 grep -sHE '^\s*-?net[./](ipv4.ip_forward|ipv6.conf.(all.forwarding|default.disable_ipv6)|bridge.bridge-nf-call-ip6?tables)\s*=' \
   {/usr/lib,/etc}/sysctl.d/*.conf /dev/null
@@ -41,7 +49,8 @@ section boot-swap
 grep -sE '^\s*[^#[:space:]]+\s+\S+\s+swap(\s|$)' /etc/fstab
 section own-files
 for file in /etc/containerd/certs.d/*/hosts.toml /etc/keelson/{registries/*,proxy.env} /etc/firewalld/policies/keelson-pods.xml \
-  /etc/systemd/system/containerd.service.d/keelson-proxy.conf; do
+  /etc/systemd/system/containerd.service.d/keelson-proxy.conf /etc/systemd/{networkd.conf.d/keelson.conf,network/05-keelson-pods.network} \
+  /etc/NetworkManager/conf.d/keelson.conf; do
   if [[ -f $file ]] && read -r line <"$file" && [[ $line == *"Written by Keelson"* ]]; then sha256sum "$file"; fi
 done
 show /proc/swaps {,/var/lib/keelson/backup}/etc/containerd/config.toml /var/lib/keelson/cni-plugins

@@ -29,11 +29,14 @@ if [[ $(cat "$folder/$name.id" 2>/dev/null) != "$id" ]]; then
     "$BASH" "$folder/$name.run" 2>&1 || exit 1
 fi
 
-running=$(pid)
-if ((running == 0)); then
-  tail -n "+$((1 + ${skip:-0}))" "$folder/$name.log"
-else
-  tail -n "+$((1 + ${skip:-0}))" --pid "$running" -s 0.05 -f "$folder/$name.log"
+running=$(pid) next=$((1 + ${skip:-0}))
+if ((running != 0)); then
+  while IFS= read -r line; do
+    printf '%s\n' "$line"
+    ((++next))
+  done < <(tail -n "+$next" --pid "$running" -s 0.05 -f "$folder/$name.log")
 fi
+# The tail of uutils does not read once more after the process has gone.
+tail -n "+$next" "$folder/$name.log"
 [[ -s $folder/$name.exit ]] || exit $VANISHED
 exit "$(<"$folder/$name.exit")"

@@ -43,6 +43,8 @@ rm -rf "$etcd_data/member" /var/lib/cni /var/log/pods/* /run/keelson /run/flanne
   /etc/keelson/{init.yaml,join.yaml,issued.yaml,patches,network,redirect} /etc/keelson-readyz.sh /etc/systemd/system/keelson-{redirect,readyz,routes}* \
   $kube/{pki/*,*.conf,manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml} /var/lib/kubelet/kubeadm-flags.env \
   $records/{applied,parked,previous,previous.new,previous-kubelet,owed/{init,join,update,uncordon,proof}}
+# Until then, systemctl warns that every unit has changed on disk.
+systemctl daemon-reload
 if [[ $returns && -d $records/pki ]]; then cp -a $records/pki/. $kube/pki/; fi
 rm -rf $records/pki{,.new}
 rm -rf "${leftovers[@]}"

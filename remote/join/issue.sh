@@ -10,4 +10,5 @@ for client in admin controller-manager scheduler; do phase kubeconfig $client; d
 
 [[ ! $for_kubelet ]] || plant_kubelet_certificate
 sync -f "$kube"
-install -Dm600 "$config" /etc/keelson/issued.yaml
+mkdir -p /etc/keelson
+install -m600 "$config" /etc/keelson/issued.yaml

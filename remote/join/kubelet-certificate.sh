@@ -11,7 +11,7 @@ plant_kubelet_certificate() {
   mkdir -p $store
   for part in certificate key; do
     sed -n "s/^ *client-$part-data: //p" $scratch | base64 -d
-  done | install -m 600 /dev/stdin $store/kubelet-client-first.pem
+  done | (umask 077 && rm -f $store/kubelet-client-first.pem && cat >$store/kubelet-client-first.pem)
   ln -s $store/kubelet-client-{first,current}.pem
   sync -f $store
 }

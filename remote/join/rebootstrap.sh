@@ -4,7 +4,8 @@ set -euo pipefail
 kube=/etc/kubernetes
 trap 'rm -f $kube/bootstrap-kubelet.conf' EXIT
 systemctl stop kubelet
-install -m 600 /dev/stdin $kube/bootstrap-kubelet.conf
+rm -f $kube/bootstrap-kubelet.conf
+(umask 077 && cat >$kube/bootstrap-kubelet.conf)
 rm -f /var/lib/kubelet/pki/kubelet-client*
 systemctl start kubelet
 until [[ -s /var/lib/kubelet/pki/kubelet-client-current.pem ]]; do

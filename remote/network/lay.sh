@@ -1,3 +1,8 @@
 # shellcheck shell=bash disable=SC2154
-# The unit is for the next boot. Reloading systemd now would cost more than the routes do.
-systemctl --quiet --no-reload enable "$unit" && bash "$routes_script"
+# Lays the routes now, and starts the unit that keeps them.
+set -e
+bash "$routes_script"
+if [[ $starts ]]; then
+  systemctl --quiet enable "$unit"
+  systemctl restart "$unit"
+fi

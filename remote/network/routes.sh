@@ -3,22 +3,27 @@
 set -euo pipefail
 table=/etc/keelson/network/routes
 proto=75 # marks the routes as Keelson's
-declare -A own wanted
+declare -A own laid
+
+# Keelson and the unit both run this.
+exec 9<"${table%/*}"
+flock 9
 
 while read -r _ _ _ address _; do own[${address%/*}]=1; done < <(ip -o address show)
+while read -r range _ gateway _; do laid[$range]=$gateway; done < <(ip -4 route show proto $proto && ip -6 route show proto $proto)
 
 batch='' ranges=()
 while read -r kind range gateway; do
   if [[ $kind == pods ]]; then
     ranges+=("$range")
   elif [[ $kind == route && ! ${own[$gateway]:-} ]]; then
-    wanted[$range]=1
-    batch+="route replace $range via $gateway proto $proto"$'\n'
+    [[ ${laid[$range]:-} == "$gateway" ]] || batch+="route replace $range via $gateway proto $proto"$'\n'
+    unset "laid[$range]"
   fi
 done <$table
-while read -r range _; do
-  [[ ${wanted[$range]:-} ]] || batch+="route delete $range proto $proto"$'\n'
-done < <(ip -4 route show proto $proto && ip -6 route show proto $proto)
+for range in "${!laid[@]}"; do batch+="route delete $range proto $proto"$'\n'; done
+status=0
+[[ ! $batch ]] || ip -force -batch - <<<"$batch" || status=$?
 
 # rule PROGRAM TABLE CHAIN MATCH...
 rule() {
@@ -32,4 +37,4 @@ for range in "${ranges[@]}"; do
   rule $program filter FORWARD -s "$range" -j ACCEPT
   rule $program filter FORWARD -d "$range" -j ACCEPT
 done
-ip -force -batch - <<<"$batch"
+exit $status

@@ -33,7 +33,9 @@ keep() {
 replace() {
   local target=$2
   [[ ! -f $target ]] || target=$(readlink -f "$target")
-  install -Dm "$(stat -c %a "$1")" "$1" "$target.keelson-new"
+  # The `install -D` of uutils before 0.9 puts an empty folder in the place of a linked one.
+  (umask 022 && mkdir -p "${target%/*}")
+  install -m "$(stat -c %a "$1")" "$1" "$target.keelson-new"
   sync "$target.keelson-new"
   mv -fT "$target.keelson-new" "$target"
   if command -v restorecon >/dev/null; then restorecon "$target"; fi

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Loads modules, sets sysctls and turns swap off.
 put_files
+for unit in "${reloads[@]}"; do systemctl reload "$unit"; done
 for module in "${modules[@]}"; do modprobe "$module"; done
 for setting in "${sysctls[@]}"; do
   key=${setting%=*}

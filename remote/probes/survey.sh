@@ -92,7 +92,9 @@ if [[ $new && $etcd_data ]]; then
   if file=$(mktemp -p "$(existing "$etcd_data")" .keelson.XXXXXX) && exec 3>"$file"; then
     rm "$file"
     section disk
-    timeout -s INT 2 dd if=/dev/zero of=/dev/fd/3 bs=2300 count=20 oflag=dsync 2>&1
+    timeout 2 dd if=/dev/zero of=/dev/fd/3 bs=2300 count=20 oflag=dsync 2>&1
+    # The dd of uutils says nothing when it is interrupted.
+    (($? != 124)) || echo "stopped after $(($(stat -Lc %s /dev/fd/3) / 2300)) writes"
     exec 3>&-
   fi
 fi

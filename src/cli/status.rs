@@ -13,6 +13,7 @@ use crate::model::cluster::Cluster;
 use crate::model::node::{Node, NodeState, Role};
 use crate::model::notes::MEMBER_MISSING;
 use crate::model::operation::{Flags, Operation};
+use crate::model::pod_network::ROUTES_MISSING;
 use crate::model::pool::{Pool, serves};
 use crate::reconcile::{self, Request};
 
@@ -109,7 +110,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Result<Exit> {
         .flatten()
         .collect();
     let healthy = rows.iter().all(|row| row.healthy)
-        && !notes.iter().any(|note| note.id == Some(MEMBER_MISSING))
+        && !notes.iter().any(|note| matches!(note.id, Some(MEMBER_MISSING | ROUTES_MISSING)))
         && faults.is_empty()
         && cluster.pools.iter().all(|pool| pool.error.is_none());
     match global.output {

@@ -49,7 +49,7 @@ pub(crate) enum Care {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(title = "Prepare")]
 pub(crate) struct Prepare {
-    /// Modules, sysctls and swap.
+    /// Modules, sysctls, swap, network managers, and SELinux's boolean for the built-in balancer.
     #[serde(default)]
     pub(crate) kernel: Care,
     /// Ports in firewalld or ufw, where one is active.

@@ -8,6 +8,7 @@ pub(crate) mod component;
 mod drains;
 pub(crate) mod edited_files;
 pub(crate) mod encryption;
+mod host_notes;
 pub(crate) mod leftovers;
 pub(crate) mod node;
 pub(crate) mod node_config;

@@ -251,6 +251,16 @@ impl Node {
         matches!(self.action, NodeAction::Init | NodeAction::Join)
     }
 
+    /// Its control plane or its kubelet is to restart, so it may also get the defaults that it lacks.
+    pub(crate) fn rolls_out(&self) -> bool {
+        self.kubelet_update.is_some() || self.control_plane_update.is_some()
+    }
+
+    /// A new host that cloud-init is still setting up.
+    pub(crate) fn is_booting(&self) -> bool {
+        !self.absent && !self.is_marked() && self.shows(|facts| facts.software.is_booting && !facts.has_cluster_state())
+    }
+
     /// Newer programs wait on the host until its turn comes.
     pub(crate) fn needs_programs(&self) -> bool {
         self.kubelet_update.iter().chain(&self.control_plane_update).any(|update| update.needs_programs)

@@ -91,6 +91,7 @@ impl Cluster {
             );
             notes.push(note(None, Some(&node.name), text));
         }
+        notes.extend(self.host_notes());
         let waiting = names(self.waiting_for_wipes());
         notes.extend(waiting.map(|names| {
             note(None, None, format!("{names} must also be wiped to join again. That is planned once these steps are done, to keep to maxUnavailable"))

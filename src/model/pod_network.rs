@@ -4,10 +4,12 @@ use ipnet::IpNet;
 use serde_json::json;
 
 use super::cluster::Cluster;
-use super::node::Node;
+use super::node::{Node, NodeState};
 use crate::clients::nodes::Nodes;
 use crate::encoding;
 use crate::error::{Error, Result};
+use crate::host::facts::HostFacts;
+use crate::inventory::Cni;
 use crate::shared::Shared;
 use crate::ssh::File;
 use crate::template::{self, Syntax};
@@ -15,6 +17,9 @@ use crate::template::{self, Syntax};
 pub(crate) const CNI_CONFIG: &str = "/etc/cni/net.d/10-keelson.conflist";
 pub(crate) const SCRIPT: &str = "/etc/keelson/network/routes.sh";
 pub(crate) const UNIT: &str = "keelson-routes.service";
+pub(crate) const UNIT_FILE: &str = "/etc/systemd/system/keelson-routes.service";
+const TABLE: &str = "/etc/keelson/network/routes";
+pub(crate) const ROUTES_MISSING: &str = "pod-routes-missing";
 
 pub(crate) fn cni_config(ranges: &[IpNet], mtu: u32) -> Result<File> {
     let values =
@@ -28,12 +33,22 @@ pub(crate) fn cni_config(ranges: &[IpNet], mtu: u32) -> Result<File> {
     Ok(File::new(CNI_CONFIG, 0o644, text))
 }
 
+/// The unit that lays a node's routes again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keeper {
+    Running,
+    /// Or not installed.
+    Stopped,
+    /// It is not the one that a new node gets, and may run only at boot.
+    Different,
+}
+
 /// The same files for every node: each leaves out the route to itself.
 pub(crate) struct Routes {
     pub(crate) files: Vec<File>,
     /// Each file's checksum, so that it is not worked out for every node.
-    pub(crate) checksums: Vec<String>,
-    pub(crate) count: usize,
+    checksums: Vec<String>,
+    count: usize,
 }
 
 impl Routes {
@@ -51,19 +66,38 @@ impl Routes {
             .collect();
         table.extend(routes.iter().map(String::as_str));
         let files = vec![
-            File::new("/etc/keelson/network/routes", 0o644, table),
+            File::new(TABLE, 0o644, table),
             File::new(SCRIPT, 0o755, include_str!("../../remote/network/routes.sh")),
-            File::new(
-                format!("/etc/systemd/system/{UNIT}"),
-                0o644,
-                include_str!("../../templates/network/keelson-routes.service"),
-            ),
+            File::new(UNIT_FILE, 0o644, include_str!("../../templates/network/keelson-routes.service")),
         ];
         Self {
             checksums: files.iter().map(|file| encoding::sha256(&file.content)).collect(),
             files,
             count: routes.len(),
         }
+    }
+
+    fn is_written(&self, facts: &HostFacts, path: &str) -> bool {
+        let mut files = self.files.iter().zip(&self.checksums);
+        files.any(|(file, checksum)| file.path == path && facts.checksum(path) == Some(checksum))
+    }
+
+    /// How many the node has had, or should have, and lacks now.
+    pub(crate) fn missing_on(&self, node: &Node) -> usize {
+        let Some((facts, object)) = node.facts().zip(node.object.as_ref()) else { return 0 };
+        self.count.saturating_sub(facts.network.pod_routes + object.pod_ranges.len())
+    }
+
+    pub(crate) fn keeper_on(&self, facts: &HostFacts) -> Keeper {
+        match [SCRIPT, UNIT_FILE].map(|path| facts.checksum(path).map(|_| self.is_written(facts, path))) {
+            [Some(_), Some(false)] => Keeper::Different,
+            [Some(_), Some(true)] if facts.runs(UNIT) => Keeper::Running,
+            _ => Keeper::Stopped,
+        }
+    }
+
+    pub(crate) fn are_laid_on(&self, node: &Node) -> bool {
+        node.object.is_some() && node.shows(|facts| self.is_written(facts, TABLE)) && self.missing_on(node) == 0
     }
 }
 
@@ -81,6 +115,18 @@ impl Cluster {
             _ => None,
         };
         node.facts().iter().flat_map(|facts| &facts.interfaces).filter_map(range).collect()
+    }
+
+    /// The members of a cluster with the `bridge` network.
+    pub(crate) fn routed_members(&self) -> impl Iterator<Item = &Node> {
+        let nodes = if self.cni() == Cni::Bridge && self.api.is_some() { &self.nodes[..] } else { &[] };
+        nodes.iter().filter(|node| node.state == NodeState::Member && !node.absent && node.is_usable())
+    }
+
+    /// What to say of a member that cannot reach all pods.
+    pub(crate) fn missing_routes(&self, node: &Node) -> Option<String> {
+        let missing = self.routes().missing_on(node);
+        (missing > 0).then(|| format!("{} lacks {missing} of its routes to other nodes' pods", node.name))
     }
 
     /// The routes to the Nodes that were seen.

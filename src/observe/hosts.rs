@@ -1,5 +1,7 @@
 //! Gathers the hosts' facts.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use futures::future::join_all;
 
@@ -7,11 +9,12 @@ use super::{Live, address};
 use crate::engine::StepContext;
 use crate::error::{Error, Result};
 use crate::host::facts::HostFacts;
-use crate::host::{crash_loop, job};
-use crate::model::node::Node;
+use crate::host::{crash_loop, job, scripts};
+use crate::model::node::{Node, names};
 
 /// Bounds memory and open files. The SSH layer has its own, lower limit on handshakes.
 pub(super) const HOSTS_AT_ONCE: usize = 256;
+const BOOT: Duration = Duration::from_secs(10 * 60);
 
 impl Live {
     /// Connects to the `chosen` hosts at once.
@@ -59,6 +62,21 @@ impl Live {
     /// As [`Self::observe_again`], without the programs and images.
     pub(crate) async fn state_now(&self, node: &Node) -> Result<HostFacts> {
         HostFacts::gather_state(&node.ssh, self.desired.etcd_data_dir(), &[&self.inventory.endpoint.host]).await
+    }
+
+    /// Waits for cloud-init, which may still install packages, add swap or turn a firewall on, and looks again.
+    pub(super) async fn wait_for_boots(&mut self, step: &StepContext) {
+        let Some(listed) = names(self.nodes.iter().filter(|node| node.is_booting())) else { return };
+        step.waiting(format!("cloud-init to finish on {listed}"));
+        let wait = async |node: &Node| {
+            let command = scripts::WaitForBoot { seconds: BOOT.as_secs() }.command().deadline(2 * BOOT);
+            // It may be cloud-init that runs Keelson.
+            if node.ssh.run(command).await.is_ok_and(|output| output.code != 0) {
+                step.warn(format!("cloud-init has not finished on {}, and is no longer waited for", node.name));
+            }
+        };
+        join_all(self.nodes.iter().filter(|node| node.is_booting()).map(wait)).await;
+        self.observe_hosts(step, Node::is_booting).await;
     }
 
     /// Waits for the commands that an earlier run left running, and looks at their hosts again.

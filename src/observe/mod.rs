@@ -112,6 +112,9 @@ impl Live {
         if let Operation::Lb(_) = self.operation {
             return self.observe_rotation(step).await;
         }
+        if locked && self.operation.prepares_hosts() {
+            self.wait_for_boots(step).await;
+        }
         if locked {
             self.wait_for_jobs(step).await?;
         }

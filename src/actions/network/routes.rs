@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError};
 
 use crate::actions::prelude::*;
 use crate::inventory::Cni;
-use crate::model::pod_network::{self, Routes};
+use crate::model::pod_network::{self, Keeper, Routes};
 
 #[derive(Clone, Copy)]
 pub(super) enum Occasion {
@@ -13,11 +13,17 @@ pub(super) enum Occasion {
     Removals,
 }
 
+fn keeper(cluster: &Cluster, node: &Node) -> Keeper {
+    node.facts().filter(|_| !node.is_entering()).map_or(Keeper::Stopped, |facts| cluster.routes().keeper_on(facts))
+}
+
 fn is_current(cluster: &Cluster, node: &Node) -> bool {
-    let (routes, Some(facts)) = (cluster.routes(), node.facts()) else { return false };
-    let own = node.object.as_ref().map_or(0, |object| object.pod_ranges.len());
-    let written = routes.files.iter().zip(&routes.checksums).all(|(file, sum)| facts.checksum(&file.path) == Some(sum));
-    written && facts.network.pod_routes + own >= routes.count
+    cluster.routes().are_laid_on(node)
+        && match keeper(cluster, node) {
+            Keeper::Running => true,
+            Keeper::Stopped => false,
+            Keeper::Different => !node.rolls_out(),
+        }
 }
 
 fn is_needed(occasion: Occasion, cluster: &Cluster, node: &Node) -> bool {
@@ -53,7 +59,9 @@ impl Action for Lay {
             Occasion::Joins => "route to the other nodes' pods",
             Occasion::Removals => "drop the routes to the nodes that left",
         };
-        is_needed(self.0, cluster, node).then(|| Change::new(summary))
+        let starts = !node.is_entering() && keeper(cluster, node) != Keeper::Running;
+        let details = starts.then(|| format!("start {}, which lays them again when they are lost", pod_network::UNIT));
+        is_needed(self.0, cluster, node).then(|| Change::new(summary).with_details(Vec::from_iter(details)))
     }
 
     fn files(&self, cluster: &Cluster, _: &Node) -> Result<Vec<File>> {
@@ -64,9 +72,8 @@ impl Action for Lay {
         let routes = run.routes.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let routes = routes.ok_or_else(|| Error::failed("the pod ranges have not been read"))?;
         node.ssh.write(&routes.files).await?;
-        node.ssh
-            .ok(scripts::LayRoutes { unit: pod_network::UNIT, routes_script: pod_network::SCRIPT }.command())
-            .await?;
+        let (unit, starts) = (pod_network::UNIT, keeper(run, node) != Keeper::Running);
+        node.ssh.ok(scripts::LayRoutes { unit, routes_script: pod_network::SCRIPT, starts }.command()).await?;
         Ok(Outcome::Changed)
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::seen::Seen;
 use super::task::{DEADLINE, HOST_DEADLINE, feed};
-use super::{containerd, runtime};
+use super::{registries, runtime};
 use crate::actions::prelude::*;
 use crate::actions::rollout::staged_for;
 use crate::artifacts::Reference;
@@ -61,7 +61,7 @@ fn changes_images(node: &Node) -> bool {
 
 /// The bundle's images that the node lacks. A node that stays as it is does not depend on the bundle.
 pub(super) fn from_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>> {
-    if !super::uses_containerd(cluster, node) {
+    if !cluster.uses_containerd(node) {
         return Ok(Vec::new());
     }
     let bundle = cluster.artifacts.bundle().and_then(|bundle| {
@@ -102,7 +102,9 @@ async fn import(run: &Run, node: &Node, images: &[String], step: &StepContext) -
     let archive = run.artifacts.images(images, Seen::of(node)?.arch()?).await?;
     let _turn = run.artifacts.uploads.acquire().await;
     step.waiting(format!("{} images to arrive", images.len()));
-    feed(node, scripts::prepare::Import {}.command(), archive.into_reader()).await
+    let bundle = run.artifacts.bundle()?;
+    let pinned = bundle.iter().flat_map(|bundle| bundle.images(node.is_control_plane())).cloned().collect();
+    feed(node, scripts::prepare::Import { pinned }.command(), archive.into_reader()).await
 }
 
 fn kubeadm(run: &Run, node: &Node, verb: &str) -> Result<Command> {
@@ -121,7 +123,7 @@ fn pull(run: &Run, node: &Node, images: &[String]) -> Result<Command> {
     let (seen, provision) = (Seen::of(node)?, &run.inventory.provision);
     let plain = runtime::TASK.is_managed(run)
         && provision.registries.iter().all(|registry| registry.access.user.is_none())
-        && containerd::has_no_cri_registries(run, seen);
+        && registries::are_all_in_files(run, seen);
     if plain { Ok(scripts::prepare::Pull { images: images.to_vec() }.command()) } else { kubeadm(run, node, "pull") }
 }
 
@@ -135,7 +137,7 @@ impl Action for Images {
         }
         let needed = if node.is_entering() { !seems_complete(cluster, node).ok()? } else { changes_images(node) };
         let summary = format!("pull the images of Kubernetes {}", cluster.version().ok()?);
-        (needed && super::uses_containerd(cluster, node)).then(|| Change::new(summary))
+        (needed && cluster.uses_containerd(node)).then(|| Change::new(summary))
     }
 
     fn deadline(&self) -> Duration {

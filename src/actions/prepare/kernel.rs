@@ -1,12 +1,11 @@
-//! Modules, sysctls and swap, now and at boot.
+//! Modules, sysctls and swap, now and at boot, and the programs that manage links and routes.
 
 use std::collections::BTreeMap;
 
-use super::HEADER;
 use super::seen::Seen;
 use super::task::{Survey, Task};
+use super::{HEADER, managers, modules};
 use crate::actions::prelude::*;
-use crate::inventory::Cni;
 use crate::model::node_config;
 
 pub(super) const TASK: Task =
@@ -19,15 +18,11 @@ const SYSCTLS: &str = "/etc/sysctl.d/99-zz-keelson.conf";
 /// The modules, and the sysctls with their values. Each sysctl is 0 unless something sets it.
 fn wanted(cluster: &Cluster) -> (Vec<&'static str>, Vec<(&'static str, &'static str)>) {
     let ipv6 = cluster.inventory.network.pods.iter().any(|range| range.addr().is_ipv6());
-    let (mut modules, mut keys) = (vec!["overlay"], vec!["net.ipv4.ip_forward"]);
+    let (modules, mut keys) = (modules::to_load(cluster), vec!["net.ipv4.ip_forward"]);
     keys.extend(ipv6.then_some("net.ipv6.conf.all.forwarding"));
-    if matches!(cluster.cni(), Cni::Bridge | Cni::Flannel) {
-        modules.push("br_netfilter");
+    if modules.contains(&"br_netfilter") {
         keys.push("net.bridge.bridge-nf-call-iptables");
         keys.extend(ipv6.then_some("net.bridge.bridge-nf-call-ip6tables"));
-    }
-    if cluster.desired.kube_proxy["mode"] == "ipvs" {
-        modules.extend(["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh"]);
     }
     // Hardening guides turn IPv6 off for new interfaces, which the pods' are.
     let off = ipv6.then_some(("net.ipv6.conf.default.disable_ipv6", "0"));
@@ -44,7 +39,8 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let (modules, keys) = wanted(cluster);
     let swap = (seen.swaps || seen.swaps_at_boot) && !allows_swap(cluster, node);
-    let mut script = scripts::prepare::Kernel { ends_swap: swap, modules: Vec::new(), sysctls: Vec::new() };
+    let reloads = managers::configure(node, seen, &mut survey);
+    let mut script = scripts::prepare::Kernel { ends_swap: swap, modules: Vec::new(), sysctls: Vec::new(), reloads };
     let is = |values: &BTreeMap<String, String>, key: &str, value: &str| {
         values.get(key).map_or("0", String::as_str) == value
     };

@@ -1,14 +1,18 @@
 //! Preparing hosts: from systemd and sshd to ready for kubeadm. docs/reference/hosts.md says what each part does.
 
 mod containerd;
+mod containerd_format;
 mod firewall;
 pub(crate) mod images;
 mod kernel;
 mod kubernetes;
+mod managers;
+mod modules;
 mod packages;
 mod preflight;
 mod proxy;
 mod ready;
+mod registries;
 mod runtime;
 mod seen;
 mod task;
@@ -22,8 +26,6 @@ use self::task::Task;
 use crate::artifacts::{Arch, Artifact, releases};
 use crate::error::Result;
 use crate::model::cluster::Cluster;
-use crate::model::node::Node;
-use crate::model::node_config;
 
 pub(super) const ACTIONS: super::Actions = &[
     ("install-packages", &packages::TASK),
@@ -45,10 +47,4 @@ pub(crate) fn programs(cluster: &Cluster, arch: Arch) -> Result<BTreeSet<Artifac
     let version = cluster.version()?;
     let own = kubernetes::PROGRAMS.map(|program| releases::kubernetes(program, version, arch));
     Ok(runtime::releases(cluster, arch).into_iter().chain(own).collect())
-}
-
-/// A node whose `criSocket` is another runtime's is left to its owner.
-fn uses_containerd(cluster: &Cluster, node: &Node) -> bool {
-    let socket = &node_config::kubelet_part(cluster, node, &cluster.desired, true)["criSocket"];
-    socket.as_str().is_none_or(|socket| socket.ends_with("/run/containerd/containerd.sock"))
 }

@@ -1,10 +1,13 @@
 //! The few programs that come from the distribution.
 
+use std::collections::BTreeSet;
+
+use super::modules::Lacking;
 use super::seen::Seen;
 use super::task::{Survey, Task};
 use super::{kernel, proxy, runtime};
 use crate::actions::prelude::*;
-use crate::inventory::Care;
+use crate::inventory::{Care, Driver};
 use crate::model::node::Role;
 
 pub(super) const TASK: Task =
@@ -35,6 +38,12 @@ fn programs(cluster: &Cluster, node: &Node, seen: Seen) -> Vec<&'static str> {
             programs.extend(["tar", "gzip"]);
         }
     }
+    if node.is_control_plane() {
+        // A snapshot is checked with it.
+        programs.extend((node.is_entering() || node.rolls_out()).then_some("tar"));
+        let relays = |driver: &Driver| matches!(driver, Driver::Gcp(gcp) if gcp.health_relay_port.is_some());
+        programs.extend(cluster.inventory.load_balancer.iter().any(|it| relays(&it.driver)).then_some("curl"));
+    }
     if node.runs_balancer {
         programs.push("haproxy");
         if cluster.builtin_config(node).is_ok_and(|config| config.floating_address().is_some()) {
@@ -49,13 +58,24 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let manager = ["apt-get", "dnf", "zypper"].into_iter().find(|manager| seen.program(manager).is_some());
     let missing = programs(cluster, node, seen).into_iter().filter(|program| seen.program(program).is_none());
     let mut packages: Vec<&str> = missing.map(|program| package(program, manager.unwrap_or("apt-get"))).collect();
-    packages.dedup();
+    let mut listed = BTreeSet::new();
+    packages.retain(|package| listed.insert(*package));
+    if !packages.is_empty() {
+        survey.need("missing-program", format!("install {}", packages.join(", ")));
+    }
+    let mut modules = None;
+    if let Some(lacking) = Lacking::on(cluster, node, seen)? {
+        let package = modules.insert(lacking.package(manager.unwrap_or_default())?);
+        survey.need("kernel-net-prereqs", lacking.describe(package));
+        survey.fix = Some(lacking.fix());
+    }
+    packages.extend(modules.as_deref());
     if packages.is_empty() {
         return Ok(survey);
     }
-    let (provision, names) = (&cluster.inventory.provision, packages.join(", "));
+    let provision = &cluster.inventory.provision;
     if provision.prepare.packages == Care::Manage && !cluster.offline {
-        let lacking = Error::refused(format!("these packages are missing: {names}"));
+        let lacking = Error::refused(format!("these packages are missing: {}", packages.join(", ")));
         if provision.artifacts.bundle.is_some() {
             return Err(lacking.with_fix("a bundle holds no packages: install them from the distribution's media"));
         }
@@ -63,7 +83,6 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
             return Err(lacking.with_fix("install them yourself: Keelson knows only apt-get, dnf and zypper"));
         }
     }
-    survey.need("missing-program", format!("install {names}"));
     survey.inputs.extend(proxy::environment(cluster, node).map(|text| File::new("proxy.env", 0o600, text)));
     survey.script = Some(scripts::prepare::Packages { manager, packages }.command());
     Ok(survey)

@@ -45,7 +45,7 @@ pub(crate) async fn read_secrets(cluster: &Cluster) -> Result<()> {
 /// Whether `apply` would remove this cause from the host by itself.
 pub(crate) fn mends(cluster: &Cluster, node: &Node, cause: &str) -> bool {
     if cause == "sandbox-image-mismatch" {
-        return node.is_entering() && runtime::TASK.is_managed(cluster) && super::uses_containerd(cluster, node);
+        return node.is_entering() && runtime::TASK.is_managed(cluster) && cluster.uses_containerd(node);
     }
     let has_it =
         |task: &Task| task.look(cluster, node).is_ok_and(|it| it.gaps.iter().any(|gap| gap.cause == Some(cause)));

@@ -11,7 +11,7 @@ impl Action for Prepare {
     }
 
     async fn run(&self, run: &Run, node: &Node, _: &StepContext) -> Result<Outcome> {
-        let containerd = super::uses_containerd(run, node);
+        let containerd = run.uses_containerd(node);
         node.ssh.ok(scripts::prepare::Ready { containerd }.command()).await?;
         Ok(Outcome::Changed)
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::seen::{Seen, release};
 use super::task::{Survey, Task};
-use super::{containerd, proxy};
+use super::{containerd, proxy, registries};
 use crate::actions::prelude::*;
 use crate::artifacts::{Arch, Artifact, releases};
 use crate::inventory::Cni;
@@ -54,11 +54,13 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut survey = Survey::default();
     let (entering, installed) = (node.is_entering(), seen.version("containerd"));
     // A node in service whose containerd is not on the PATH was set up in a way that Keelson does not know.
-    if !super::uses_containerd(cluster, node) || (!entering && installed.is_none()) {
+    if !cluster.uses_containerd(node) || (!entering && installed.is_none()) {
         return Ok(survey);
     }
     let pins = &cluster.inventory.provision.versions;
-    let usable = installed.clone().filter(|it| *it >= versions::OLDEST_CONTAINERD && seen.program("ctr").is_some());
+    let minor = cluster.inventory.kubernetes.as_ref().and_then(versions::minor_of);
+    let oldest = minor.map_or(versions::OLDEST_CONTAINERD, |minor| minor.oldest_containerd.clone());
+    let usable = installed.clone().filter(|it| *it >= oldest && seen.program("ctr").is_some());
     let has_plugins = plugins(cluster).iter().all(|plugin| seen.has_path(&format!("/opt/cni/bin/{plugin}")));
     let cni_found = seen.cni_plugins.clone();
     let tasks = [
@@ -93,9 +95,9 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
         let program = seen.program("containerd").filter(|_| !new_containerd).unwrap_or("/usr/local/bin/containerd");
         survey.write(unit(UNIT, include_str!("../../../templates/prepare/containerd.service"), program)?);
     }
-    let files: Vec<File> =
-        containerd::registry_files(cluster)?.into_iter().chain(proxy::files(cluster, node)).collect();
-    let unwanted = |path: &&str| !path.starts_with("/etc/firewalld/") && files.iter().all(|file| file.path != *path);
+    let files: Vec<File> = registries::files(cluster)?.into_iter().chain(proxy::files(cluster, node)).collect();
+    let is_the_runtimes = |path: &str| path.contains("/containerd") || path.starts_with("/etc/keelson/");
+    let unwanted = |path: &&str| is_the_runtimes(path) && files.iter().all(|file| file.path != *path);
     let removed: Vec<&str> = seen.own_files.keys().map(String::as_str).filter(unwanted).collect();
     removed.iter().for_each(|path| survey.want(format!("remove {path}")));
     files.into_iter().filter(|file| !seen.has_file(file)).for_each(|file| survey.write(file));

@@ -53,6 +53,10 @@ impl<'a> Seen<'a> {
         self.paths.contains(path)
     }
 
+    pub(super) fn has_any_in(self, folder: &str) -> bool {
+        self.paths.iter().any(|path| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')))
+    }
+
     pub(super) fn has_unit(self, unit: &str) -> bool {
         ["/etc", "/usr/local/lib", "/usr/lib", "/lib"]
             .iter()

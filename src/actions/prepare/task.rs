@@ -32,6 +32,8 @@ pub(super) struct Survey {
     pub(super) downloads: Vec<(&'static str, Artifact)>,
     /// It closes the gaps.
     pub(super) script: Option<Command>,
+    /// What to do if it fails.
+    pub(super) fix: Option<String>,
 }
 
 impl Survey {
@@ -93,7 +95,7 @@ impl Action for Task {
         if node.is_entering() {
             step.release_lock();
         }
-        let Survey { files, inputs, downloads, script: Some(script), .. } = self.look(run, node)? else {
+        let Survey { files, inputs, downloads, script: Some(script), fix, .. } = self.look(run, node)? else {
             return Ok(Outcome::Unchanged);
         };
         let folder = format!("{}/incoming/{}.{:08x}", layout::RECORDS, self.key, rand::random::<u32>());
@@ -114,7 +116,8 @@ impl Action for Task {
         let output = node.ssh.run(command.deadline(HOST_DEADLINE)).await?;
         output.stdout.lines().chain(output.stderr.lines()).for_each(|line| step.output(line));
         if output.code != 0 {
-            return Err(Error::failed(format!("cannot {}: exit code {}", self.summary, output.code)));
+            let error = Error::failed(format!("cannot {}: exit code {}", self.summary, output.code));
+            return Err(fix.into_iter().fold(error, Error::with_fix));
         }
 
         let left = (self.survey)(run, node, Seen(&run.observe_again(node).await?))?.gaps;

@@ -107,10 +107,16 @@ fn swap(it: Subject) -> Option<Finding> {
 
 fn cgroups(it: Subject) -> Option<Finding> {
     let version = it.cluster.inventory.kubernetes.as_ref()?;
-    let refused =
-        !versions::minor_of(version)?.accepts_cgroup_v1 && it.cluster.desired.kubelet["failCgroupV1"] != false;
-    (refused && it.survey.value("cgroups")? != "cgroup2fs")
-        .then(|| Finding::error("cgroup-v1-unsupported", format!("/sys/fs/cgroup is v1, and Kubernetes is {version}")))
+    if versions::minor_of(version)?.accepts_cgroup_v1 || it.survey.value("cgroups")? == "cgroup2fs" {
+        return None;
+    }
+    let finding = Finding::error("cgroup-v1-unsupported", format!("/sys/fs/cgroup is v1, and Kubernetes is {version}"));
+    if it.cluster.desired.kubelet["failCgroupV1"] != false {
+        return Some(finding);
+    }
+    let fix =
+        "Add SystemVerification to `nodeRegistration.ignorePreflightErrors` under `kubeadm.init` and `kubeadm.join`.";
+    (it.new && !is_excused(it, "systemverification")).then(|| finding.with_fix(fix))
 }
 
 fn kernel(it: Subject) -> Vec<Finding> {
@@ -158,9 +164,12 @@ fn disk(it: Subject) -> Option<Finding> {
     if !it.new || !it.node.is_control_plane() {
         return None;
     }
-    // dd says "20+0 records out", then "46000 bytes (46 kB, 45 KiB) copied, 0.02 s, 2.3 MB/s".
+    // dd says "20+0 records out", then "46000 bytes (46 kB, 45 KiB) copied, 0.02 s, 2.3 MB/s". It gets two seconds.
     let each = || {
         let mut lines = it.survey.sections.lines("disk");
+        if let Some(rest) = it.survey.sections.lines("disk").find_map(|line| line.strip_prefix("stopped after ")) {
+            return Some(2000.0 / rest.strip_suffix(" writes")?.parse::<f64>().ok()?.max(1.0));
+        }
         let writes: f64 = lines.find(|line| line.ends_with("records out"))?.split('+').next()?.parse().ok()?;
         let seconds: f64 = lines.next()?.split_once("copied, ")?.1.split(' ').next()?.parse().ok()?;
         Some(1000.0 * seconds / writes.max(1.0))

@@ -7,6 +7,7 @@ use crate::error::Symptom;
 use crate::inventory::Hairpin;
 use crate::model::cluster::Cluster;
 use crate::model::node::{Node, NodeState};
+use crate::model::pod_network::ROUTES_MISSING;
 use crate::model::pool::Pool;
 
 pub(super) fn judge(scope: Scope) -> Vec<Finding> {
@@ -15,6 +16,9 @@ pub(super) fn judge(scope: Scope) -> Vec<Finding> {
     if scope.mode != Mode::Apply {
         found.splice(..0, hosts(scope.cluster));
         found.extend(scope.cluster.pools.iter().flat_map(|pool| balancer(scope, pool)));
+        let lost =
+            |node: &Node| Some(Finding::error(ROUTES_MISSING, scope.cluster.missing_routes(node)?).on(&node.name));
+        found.extend(scope.cluster.routed_members().filter(|node| scope.covers(node)).filter_map(lost));
     }
     found
 }

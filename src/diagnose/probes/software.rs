@@ -62,7 +62,8 @@ fn driver(it: Subject, settings: &Settings) -> Option<Finding> {
 
 /// Whether a registry is reachable shows only in a pull, so this is a warning.
 fn sandbox(it: Subject, settings: &Settings) -> Option<Finding> {
-    let image = settings.missing_sandbox.as_ref()?;
+    let tells = settings.name != "containerd" || settings.version.trim_start_matches('v').starts_with("1.");
+    let image = if tells { settings.missing_sandbox.clone()? } else { it.node.facts()?.software.missing_sandbox()? };
     let repository = it.cluster.current.cluster["imageRepository"].as_str().unwrap_or("registry.k8s.io");
     let text = format!("the sandbox image {image} is not on the host, and the other images come from {repository}");
     (!image.starts_with(&format!("{repository}/"))).then(|| Finding::warning("sandbox-image-mismatch", text))

@@ -106,6 +106,7 @@ fn each_fault_of_a_host_gets_its_cause_and_no_other() {
         ("kubeadm-version", "v1.33.4", "version-skew"),
         ("kubelet-version", "Kubernetes v1.34.1", "version-skew?"),
         ("disk", "4+0 records out\n9200 bytes (9.2 kB, 9.0 KiB) copied, 2.0 s, 4 kB/s", "etcd-slow-disk?"),
+        ("disk", "stopped after 0 writes", "etcd-slow-disk?"),
         ("disk", "dd: no space", "probe-not-run?"),
         ("etcd-files", "lost+found", "leftover-state"),
         ("cni-files", "/etc/cni/net.d/10-flannel.conflist", "leftover-state?"),
@@ -145,6 +146,13 @@ fn the_inventory_decides_what_is_a_fault() {
     cluster.inventory = Shared::new(inventory);
     let newer = [("kubeadm-version", "v1.35.0"), ("kubelet-version", "v1.35.0"), ("cpus", "1")];
     assert_eq!(judged(&cluster, "cp2", &survey(&newer)), "cgroup-v1-unsupported host-too-small?");
+
+    cluster.desired.kubelet["failCgroupV1"] = false.into();
+    assert_eq!(judged(&cluster, "cp2", &survey(&newer[..2])), "cgroup-v1-unsupported");
+    let mut inventory = (*cluster.inventory).clone();
+    inventory.kubeadm.join = json!({"nodeRegistration": {"ignorePreflightErrors": ["SystemVerification"]}});
+    cluster.inventory = Shared::new(inventory);
+    assert_eq!(judged(&cluster, "cp2", &survey(&newer[..2])), "");
 }
 
 #[test]

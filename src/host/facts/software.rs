@@ -12,11 +12,19 @@ pub(crate) struct Software {
     /// The processor, as bash names it.
     pub(crate) machine: Option<String>,
     pub(crate) has_systemd: bool,
+    /// cloud-init has not finished.
+    pub(crate) is_booting: bool,
+    /// The release that runs.
+    pub(crate) kernel: Option<String>,
+    /// Those of the modules that Keelson cares about which that kernel has, built in or on the disk.
+    pub(crate) module_files: BTreeSet<String>,
+    /// The names of the units that run.
+    pub(crate) network_managers: BTreeSet<String>,
     /// Where each is on the PATH.
     programs: BTreeMap<String, String>,
     /// What each printed when it was asked for its version.
     versions: BTreeMap<String, String>,
-    /// Plugins, staged programs, units and modules that exist.
+    /// Plugins, staged programs, units, loaded modules, kernels and containerd's drop-ins that exist.
     pub(crate) paths: BTreeSet<String>,
     pub(crate) images: BTreeSet<String>,
     pub(crate) sysctls: BTreeMap<String, String>,
@@ -25,7 +33,7 @@ pub(crate) struct Software {
     pub(crate) boot_modules: BTreeSet<String>,
     pub(crate) swaps: bool,
     pub(crate) swaps_at_boot: bool,
-    /// The checksums of the registry, proxy and firewall files that Keelson wrote, by path.
+    /// The checksums of the registry, proxy, firewall and network managers' files that Keelson wrote, by path.
     pub(crate) own_files: BTreeMap<String, String>,
     pub(crate) containerd_config: Option<String>,
     /// The last config that Keelson did not write.
@@ -74,9 +82,14 @@ impl Software {
             let pairs = after(word).filter_map(|rest| rest.split_once(' '));
             pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
         };
+        let module = |line: &str| Some(line.strip_prefix('/')?.strip_suffix(".ko")?.to_owned());
         Self {
             machine: after("machine ").next().map(str::to_owned),
             has_systemd: after("init ").next().is_some(),
+            is_booting: after("booting ").next().is_some(),
+            kernel: after("kernel ").next().map(str::to_owned),
+            module_files: sections.lines("module-files").filter_map(module).collect(),
+            network_managers: after("network-manager ").map(str::to_owned).collect(),
             programs: pairs("program "),
             versions: pairs("version "),
             paths: after("path ").map(str::to_owned).collect(),
@@ -97,6 +110,19 @@ impl Software {
     /// Where it is on the PATH.
     pub(crate) fn program(&self, name: &str) -> Option<&str> {
         self.programs.get(name).map(String::as_str)
+    }
+
+    /// The sandbox image that containerd's main file names, if that is not on the host. containerd 2 does not report it.
+    pub(crate) fn missing_sandbox(&self) -> Option<String> {
+        let config: serde_json::Value = toml::from_str(self.containerd_config.as_deref().unwrap_or_default()).ok()?;
+        let plugins = &config["plugins"];
+        let named = plugins["io.containerd.cri.v1.images"]["pinned_images"]["sandbox"].as_str();
+        let named = plugins["io.containerd.grpc.v1.cri"]["sandbox_image"].as_str().or(named);
+        // The default's tag differs between releases.
+        let image = named.unwrap_or("registry.k8s.io/pause");
+        let is_it =
+            |present: &String| present == image || (named.is_none() && present.starts_with(&format!("{image}:")));
+        (!self.images.iter().any(is_it)).then(|| image.to_owned())
     }
 
     /// What the program printed when it was asked for its version.

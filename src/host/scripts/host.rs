@@ -110,6 +110,10 @@ scripts! {
         cluster_id: Option<&'a str>,
     }
 
+    WaitForBoot("wait-for-boot", "host/boot-wait") {
+        seconds: u64,
+    }
+
     KeepOriginal<'a>("keep-original", "user-steps/keep-original") {
         file: &'a str,
         folder: &'a str,

@@ -57,6 +57,8 @@ scripts! {
     LayRoutes<'a>("routes", "network/lay") {
         unit: &'a str,
         routes_script: &'a str,
+        /// The unit is new or has stopped.
+        starts: bool,
     }
 
     Reset<'a>("reset", "rollout/pods", "host/reset") {

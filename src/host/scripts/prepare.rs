@@ -20,6 +20,8 @@ scripts! {
         modules: Vec<&'a str>,
         /// Each `KEY=VALUE`.
         sysctls: Vec<String>,
+        /// The units of the network managers whose files change.
+        reloads: Vec<&'a str>,
     }
 
     Runtime<'a>("runtime", "prepare/common", "prepare/cri", "prepare/runtime") {
@@ -46,7 +48,10 @@ scripts! {
     }
 
     /// Its input is an archive of images.
-    Import("import", "prepare/import") {}
+    Import("import", "prepare/import") {
+        /// All that the node needs from the bundle, new or not.
+        pinned: Vec<String>,
+    }
 
     Ready("prepare", "prepare/cri", "prepare/ready") {
         /// That is the node's runtime.

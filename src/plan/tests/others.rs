@@ -209,3 +209,33 @@ fn a_corrupt_etcd_is_not_changed_either() {
     fake.set_absent("cp3");
     assert_refused(&fake, &["CORRUPT", "keelson etcd restore"]);
 }
+
+#[test]
+fn routes_that_come_back_only_at_boot_get_a_note_and_wait_for_a_rollout() {
+    let mut fake = FakeCluster::running(1, 1);
+    fake.objects.get_mut("cp1").unwrap().pod_ranges = vec!["10.128.0.0/24".parse().unwrap()];
+    let files = Vec::from_iter(
+        fake.cluster()
+            .routes()
+            .files
+            .iter()
+            .map(|file| format!("{}  {}\n", crate::encoding::sha256(&file.content), file.path)),
+    );
+    let is_planned = |fake: &mut FakeCluster, unit: &str, routes: &str| {
+        show(fake, "w1", "checksums", &format!("0  /var/lib/kubelet/config.yaml\n{}{}{unit}", files[0], files[1]));
+        show(fake, "w1", "pod-routes", routes);
+        planned(fake).has("network/routes@w1")
+    };
+    assert!(is_planned(&mut fake, &files[2], "1"), "the unit has stopped");
+    fake.host("w1").units.push("keelson-routes.service");
+    assert!(!is_planned(&mut fake, &files[2], "1"));
+    assert!(is_planned(&mut fake, &files[2], "0") && planned(&fake).notes().contains("w1 lacks 1 of its routes"));
+
+    let earlier = "0  /etc/systemd/system/keelson-routes.service";
+    assert!(
+        !is_planned(&mut fake, earlier, "1")
+            && planned(&fake).notes().contains("w1 will get that with the next rollout")
+    );
+    fake.inventory.kubeadm.kubelet = json!({"maxPods": 50});
+    assert!(is_planned(&mut fake, earlier, "1"));
+}

@@ -8,7 +8,7 @@ use crate::host::layout::{
     self, KUBELET_CONFIG, KUBELET_FLAGS, MANIFESTS, PARKED, PKI, PREVIOUS_MANIFESTS, PREVIOUS_PKI,
 };
 use crate::kubeadm::ConfigMaps;
-use crate::model::pod_network::CNI_CONFIG;
+use crate::model::pod_network::{CNI_CONFIG, UNIT_FILE};
 use crate::simulation::model::machine::{Machine, Pods};
 use crate::simulation::model::settings::{Manifest, Settings, documents, max_pods};
 use crate::simulation::model::{Host, address, pki};
@@ -98,7 +98,12 @@ pub(super) fn facts(state: &State, host: Host, parameters: &Parameters) -> Strin
     let has_job = state.jobs.get(&host).is_some_and(|job| job.exit.is_none());
     out.words(
         "units",
-        [("containerd.service", true), ("kubelet.service", kubelet.runs.is_some()), ("keelson-job.service", has_job)],
+        [
+            ("containerd.service", true),
+            ("kubelet.service", kubelet.runs.is_some()),
+            ("keelson-job.service", has_job),
+            ("keelson-routes.service", machine.files.contains_key(UNIT_FILE)),
+        ],
     );
     let own = ["/etc/keelson/issued", "/etc/keelson/network/", CNI_CONFIG, "/etc/systemd/"]
         .into_iter()

@@ -10,7 +10,7 @@ use crate::testing::fake::PREPARED;
 const LAB_CONFIG: &str = include_str!("../../../../lab/image/containerd.toml");
 
 /// A prepared host less the lines that hold any of `without`. A section in `more` replaces the one of its name.
-fn host(settings: &str, without: &[&str], more: &str) -> Live {
+pub(super) fn host(settings: &str, without: &[&str], more: &str) -> Live {
     let mut cluster = cluster(Path::new("/nonexistent"), settings);
     let kept = PREPARED.lines().filter(|line| !without.iter().any(|word| line.contains(word)));
     let config = LAB_CONFIG.replace("@PAUSE@", "registry.k8s.io/pause:3.10.1");
@@ -24,17 +24,17 @@ fn host(settings: &str, without: &[&str], more: &str) -> Live {
     cluster
 }
 
-fn in_service(mut cluster: Live) -> Live {
+pub(super) fn in_service(mut cluster: Live) -> Live {
     cluster.nodes[0].action = NodeAction::Keep;
     cluster
 }
 
-fn file(cluster: &Cluster, action: &dyn Action, ending: &str) -> String {
+pub(super) fn file(cluster: &Cluster, action: &dyn Action, ending: &str) -> String {
     let files = action.files(cluster, &cluster.nodes[0]).unwrap();
     String::from_utf8(files.into_iter().find(|file| file.path.ends_with(ending)).expect(ending).content).unwrap()
 }
 
-fn config(cluster: &Cluster) -> Value {
+pub(super) fn config(cluster: &Cluster) -> Value {
     toml::from_str(&file(cluster, &runtime::TASK, "config.toml")).unwrap()
 }
 
@@ -85,7 +85,7 @@ fn the_kernel_must_be_right_now_and_at_boot() {
     let cluster = host(dual, &["br_netfilter"], more);
     assert_eq!(
         kernel::TASK.look(&cluster, &cluster.nodes[0]).unwrap().script.unwrap().to_string(),
-        "kernel ends_swap=yes modules=(br_netfilter) sysctls=('net.ipv6.conf.all.forwarding=1' 'net.bridge.bridge-nf-call-ip6tables=1')"
+        "kernel ends_swap=yes modules=(br_netfilter) sysctls=('net.ipv6.conf.all.forwarding=1' 'net.bridge.bridge-nf-call-ip6tables=1') reloads=()"
     );
     assert!(file(&cluster, &kernel::TASK, "modules-load.d/keelson.conf").ends_with("\noverlay\nbr_netfilter\n"));
     assert!(file(&cluster, &kernel::TASK, "99-zz-keelson.conf").contains("\nnet.ipv4.ip_forward = 1\n"));
@@ -124,7 +124,7 @@ async fn a_cluster_that_stays_as_it_is_does_not_need_its_bundle() {
 #[test]
 fn each_containerd_gets_its_own_format() {
     let new = config(&cluster(Path::new("/"), ""));
-    assert_eq!(new["version"], 3);
+    assert_eq!([&new["version"], &new["imports"]], [&json!(4), &json!(["/etc/containerd/conf.d/*.toml"])]);
     assert_eq!(
         new["plugins"]["io.containerd.cri.v1.images"]["pinned_images"]["sandbox"],
         "registry.k8s.io/pause:3.10.1"

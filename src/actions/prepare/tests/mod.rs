@@ -1,6 +1,7 @@
 //! Decisions from made-up facts, and the scripts on a host that is fenced off from this machine.
 
 mod decisions;
+mod distributions;
 mod scripts;
 
 use std::path::Path;

@@ -146,7 +146,7 @@ async fn swap_leaves_fstab_and_nothing_else_does() {
     let files = [File::new("/etc/fstab", 0o644, fstab), File::new("/usr/local/sbin/swapoff", 0o755, "#!/bin/sh\n")];
     machine.host.write(&files).await.unwrap();
     // Only the files are under test: the kernel is shared, so swapoff does nothing and no module is named.
-    let script = Kernel { ends_swap: true, modules: Vec::new(), sysctls: Vec::new() };
+    let script = Kernel { ends_swap: true, modules: Vec::new(), sysctls: Vec::new(), reloads: Vec::new() };
     let command = with_uploads(script.command(), "/var/lib/keelson/incoming/kernel.1");
     machine.host.ok(command).await.unwrap();
     assert_eq!(machine.sh("cat /etc/fstab").await, fstab.replace("/swap.img", "# Turned off by Keelson: /swap.img"));
