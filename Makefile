@@ -3,7 +3,7 @@ KUBERNETES := 1.32.3 1.33.4 1.34.3
 CARGO := cargo --locked
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test simulate lint soak chaos bench dist
+.PHONY: build demo test test-upstream simulate lint soak chaos bench dist
 
 build:
 	$(CARGO) build --release
@@ -20,6 +20,13 @@ test:
 	(sleep 10; nice -n 19 $(MAKE) simulate HISTORIES=5000) >target/simulate.log 2>&1 & \
 	$(CARGO) test --no-fail-fast; status=$$?; wait $$! || status=1; cat target/simulate.log; exit $$status
 
+# It needs the internet and cgroup v2. Its hosts are privileged, and the pod networks change the kernel's settings.
+test-upstream:
+	@test "$(DISPOSABLE)" = yes || { echo "Run this only on a machine that you can throw away, with DISPOSABLE=yes." >&2; exit 2; }
+	scripts/setup lab
+	modprobe -a overlay br_netfilter vxlan ip_set
+	DISPOSABLE=yes KEELSON_KUBERNETES=$(VERSION) $(CARGO) test --test upstream -- --test-threads 1 $(ONLY)
+
 # make simulate SEED=7 HISTORIES=1 plays one history. Only Keelson itself is built again, optimised.
 HISTORIES := 1000000
 OPTIMISED := --config profile.dev.package.keelson.opt-level=2 --config profile.dev.package.keelson.debug-assertions=false
@@ -29,7 +36,7 @@ simulate:
 lint:
 	scripts/setup lint
 	cargo fmt --check
-	$(CARGO) clippy --all-targets --test soak --test chaos --test bench -- --deny warnings
+	$(CARGO) clippy --all-targets --test soak --test chaos --test upstream --test bench -- --deny warnings
 	scripts/shell-files | xargs shellcheck --external-sources
 
 # make soak ONLY=faults:: runs the scenarios whose names hold that text. AGAIN=1 also runs those that have passed.
