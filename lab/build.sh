@@ -4,13 +4,14 @@
 BASE_PACKAGES=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,kmod,ca-certificates,curl,socat,python3
 BASE_PACKAGES+=,iptables,nftables,conntrack,haproxy,keepalived,busybox-static,catatonit
 
-# debian FILE SUITE VARIANT PACKAGES
+# debian FILE SUITE VARIANT PACKAGES [OPTION...]
 debian() {
   [[ -f $CACHE/parts/$1 ]] && return
   say "fetching $1 from Debian $2"
-  mmdebstrap --quiet --format=tar --variant="$3" --include="$4" \
+  # mmdebstrap does not read this machine's apt settings, which say how old an index may be.
+  mmdebstrap --quiet --format=tar --variant="$3" --include="$4" --aptopt=<(apt-config dump Acquire::Check-{Date,Valid-Until}) \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt=force-unsafe-io \
-    "$2" "$CACHE/parts/$1.new"
+    "${@:5}" "$2" "$CACHE/parts/$1.new"
   mv "$CACHE/parts/$1.new" "$CACHE/parts/$1"
 }
 
@@ -48,20 +49,30 @@ fetch_kubernetes() {
 # Changes whenever the image or the volume would come out differently.
 recipe() { cat "$LAB"/{common.sh,build.sh,image/*} | sha256sum | cut -c1-16; }
 
-build_image() {
+# import_image NAME FILE
+import_image() {
+  docker import -c "LABEL recipe=$(recipe)" -c 'ENV container=docker PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin' \
+    -c 'ENTRYPOINT ["/lab/seed/boot"]' "$CACHE/parts/$2" "$1" >/dev/null
+}
+
+build_images() {
   [[ $(docker image inspect --format '{{index .Config.Labels "recipe"}}' "$NAME" 2>/dev/null) == "$(recipe)" ]] && return
   down
   docker volume rm --force "$NAME" >/dev/null
-  docker image rm --force "$NAME" &>/dev/null || true
+  docker image rm --force "$NAME" "$NAME-current" &>/dev/null || true
   debian base.tar bookworm minbase "$BASE_PACKAGES" &
   local jobs=($!)
+  debian current.tar trixie minbase "$BASE_PACKAGES,e2fsprogs" &
+  jobs+=($!)
   debian runtime.tar bookworm extract containerd,runc,containernetworking-plugins,docker-registry &
+  jobs+=($!)
+  debian newest.tar "$NEWEST" extract containerd,runc,containernetworking-plugins,sudo-rs,rust-coreutils &
   jobs+=($!)
   # Debian 12's etcd is 3.4. Debian 13's 3.5 runs on Debian 12's C library.
   debian etcd.tar trixie extract etcd-server,etcd-client &
   wait_all "${jobs[@]}" $!
-  docker import -c "LABEL recipe=$(recipe)" -c 'ENV container=docker PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin' \
-    -c 'ENTRYPOINT ["/lab/seed/boot"]' "$CACHE/parts/base.tar" "$NAME" >/dev/null
+  import_image "$NAME-current" current.tar
+  import_image "$NAME" base.tar
 }
 
 build() {
@@ -69,7 +80,7 @@ build() {
   [[ $(uname -sm) == "Linux x86_64" ]] || die "the lab needs Linux on x86-64"
   "$LAB/../scripts/setup" lab
   mkdir -p "$CACHE/parts"
-  build_image
+  build_images
   for version in "$@"; do fetch_kubernetes "$version"; done
   workbench /src/image/seed "$ETCD_TAG" "$@" </dev/null
 }

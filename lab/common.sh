@@ -9,6 +9,7 @@ BRIDGE=keelson0
 NET=172.29.0
 NET6=fd00:29:
 DEFAULT_KUBERNETES=1.34.3
+NEWEST=forky # the Debian suite that the current parts come from
 # kubeadm picks etcd's flags by the image's tag, so the tag must be the true version.
 ETCD_TAG=3.5.16-0
 
@@ -43,10 +44,10 @@ inside() { docker exec -i "$NAME-$1" "${@:2}"; }
 
 over_ssh() { ssh -F "$RUN/ssh_config" "$(address_of "$1")" "${@:2}"; }
 
-# A throw-away container with the lab's volume and no network.
+# A throw-away container with the lab's volume and no network. IMAGE names another image for it.
 workbench() {
   docker run --rm -i --network none --cap-add SYS_ADMIN --security-opt apparmor=unconfined --security-opt seccomp=unconfined \
-    -v "$NAME:/lab" -v "$LAB:/src:ro" -v "$CACHE/parts:/parts:ro" --entrypoint "$1" "$NAME" "${@:2}"
+    -v "$NAME:/lab" -v "$LAB:/src:ro" -v "$CACHE/parts:/parts:ro" --entrypoint "$1" "${IMAGE:-$NAME}" "${@:2}"
 }
 
 # Waits for the given background jobs, and fails if one did.

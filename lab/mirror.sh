@@ -1,8 +1,7 @@
 # shellcheck shell=bash disable=SC2153
 # A file mirror and a real registry on the host `mirror`, with the lab's programs and images.
 
-RUNTIME_VERSIONS='{containerd: 1.6.20, runc: 1.1.5, cniPlugins: 1.1.1}' # Debian 12's
-FILES_PORT=29080 REGISTRY_PORT=29500                                    # on this machine's loopback
+FILES_PORT=29080 REGISTRY_PORT=29500 # on this machine's loopback
 
 # publish FILE SUM_FILE: stores standard input under upstream's name, with a checksum file beside it.
 publish() {
@@ -32,19 +31,28 @@ push_image() {
   rm "$work".{json,tgz}
 }
 
+# publish_runtime LAYERS CNI_VERSION NOTE: publishes a kind of host's programs, and writes their versions to NOTE.
+publish_runtime() {
+  local github=/lab/seed/mirror/files/github.com libraries=$1/base/lib/x86_64-linux-gnu program file versions=()
+  for program in bin/containerd sbin/runc; do
+    versions+=("$("$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$1/runtime/$program" --version | grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | sed -n 1p)")
+  done
+  file=containerd-static-${versions[0]}-linux-amd64.tar.gz
+  tar -C "$1/runtime" -c bin | gzip -1 | publish "$github/containerd/containerd/releases/download/v${versions[0]}/$file" "$file.sha256sum"
+  publish "$github/opencontainers/runc/releases/download/v${versions[1]}/runc.amd64" runc.sha256sum <"$1/runtime/sbin/runc"
+  file=cni-plugins-linux-amd64-v$2.tgz
+  tar -C "$1/runtime/lib/cni" -c ./{bridge,host-local,loopback,portmap} | gzip -1 |
+    publish "$github/containernetworking/plugins/releases/download/v$2/$file" "$file.sha256"
+  echo "{containerd: ${versions[0]}, runc: ${versions[1]}, cniPlugins: $2}" >"$3"
+}
+
 # Runs on the mirror. What is slow to make stays in the lab's volume. /var/www is this lab's own copy of the files.
 serve() {
-  local kept=/lab/seed/mirror runtime=/lab/seed/runtime github=/lab/seed/mirror/files/github.com file seeded reference jobs
+  local kept=/lab/seed/mirror file seeded reference jobs
   mkdir -p $kept/registry /var/www
-  if [[ ! -f $kept/runtime.done ]]; then
-    file=containerd-static-1.6.20-linux-amd64.tar.gz
-    tar -C $runtime -c bin | gzip -1 | publish "$github/containerd/containerd/releases/download/v1.6.20/$file" "$file.sha256sum"
-    publish $github/opencontainers/runc/releases/download/v1.1.5/runc.amd64 runc.sha256sum <$runtime/sbin/runc
-    file=cni-plugins-linux-amd64-v1.1.1.tgz
-    tar -C $runtime/lib/cni -c ./{bridge,host-local,loopback,portmap} | gzip -1 |
-      publish "$github/containernetworking/plugins/releases/download/v1.1.1/$file" "$file.sha256"
-    touch $kept/runtime.done
-  fi
+  # Debian's CNI plugins do not tell their version.
+  [[ -f $kept/versions ]] || publish_runtime /lab/seed 1.1.1 $kept/versions
+  [[ -f $kept/versions-current ]] || publish_runtime /lab/seed/current 1.9.1 $kept/versions-current
   cp -a $kept/files/. /var/www
 
   echo "{version: 0.1, http: {addr: ':5000'}, storage: {filesystem: {rootdirectory: $kept/registry}}}" >/etc/registry.yaml
@@ -84,20 +92,23 @@ forward() {
 
 # mirror_settings REGISTRY ARTIFACTS_EXTRA
 mirror_settings() {
+  local restricted='{restrict_oom_score_adj: true}' note=/lab/seed/mirror/versions
   sed '/^# From the mirror/,$d' "$RUN/cluster.yaml"
   cat <<EOF
 # From the mirror.
 artifacts: {mirror: "http://127.0.0.1:$FILES_PORT", cache: downloads$2}
 registries: [{name: registry.k8s.io, mirrors: ["http://$1"]}]
-containerd: {plugins: {io.containerd.grpc.v1.cri: {restrict_oom_score_adj: true}}} # the lab has no CAP_SYS_RESOURCE
 EOF
-  [[ ! $BARE$2 ]] || echo "versions: $RUNTIME_VERSIONS"
+  # A container has no CAP_SYS_RESOURCE. Each format of containerd's file passes over the other's name for the plugin.
+  [[ $GUESTS ]] || echo "containerd: {plugins: {io.containerd.grpc.v1.cri: $restricted, io.containerd.cri.v1.runtime: $restricted}}"
+  if [[ $GUESTS ]] || is_current cp1; then note+=-current; fi
+  [[ ! $BARE$2 ]] || echo "versions: $(inside mirror cat "$note" </dev/null)"
 }
 
 mirror() {
   add mirror
   inside mirror bash -c "set -euo pipefail; shopt -s inherit_errexit
-    $(declare -f publish push_blob push_image wait_all serve); serve" </dev/null
+    $(declare -f publish publish_runtime push_blob push_image wait_all serve); serve" </dev/null
   forward
   mirror_settings "127.0.0.1:$REGISTRY_PORT" ", bundle: bundle.tar" >"$RUN/bundled.yaml"
   mirror_settings "$(address_of mirror):5000" "" >"$RUN/cluster.yaml.new"

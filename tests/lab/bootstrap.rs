@@ -8,7 +8,7 @@ use crate::rig::*;
 
 #[test]
 fn builds_a_highly_available_cluster() {
-    let lab = Lab::up(&[]);
+    let lab = Lab::up(&["--current", "cp2,w2"]);
     let blank = lab.fingerprint(&NODES);
     let planned = lab.run("plan --fail-on-changes --out plan.json").exits(3).planned();
     assert_eq!(lab.fingerprint(&NODES), blank, "plan changed a host");
@@ -39,7 +39,32 @@ fn builds_a_highly_available_cluster() {
     keeps_its_secrets(&lab, &applied);
     a_second_apply_changes_nothing(&lab);
     lab.assert_pods_reach_each_other();
+    has_both_kinds_of_host();
+    lost_routes_are_noticed_and_come_back(&lab);
     the_kubeconfig_outlives_cp1(&lab);
+}
+
+fn has_both_kinds_of_host() {
+    let runtimes = sh("cp1", "kubectl get nodes -o jsonpath='{..containerRuntimeVersion}'");
+    let majors = Vec::from_iter(runtimes.split(' ').map(|runtime| &runtime["containerd://".len()..][..1]));
+    assert_eq!(majors, ["1", "2", "1", "1", "2"]);
+    let programs = sh("cp2", "sudo --version 2>&1; install --version; journalctl -t sudo -t sudo-rs -n 1");
+    assert!(["sudo-rs", "uutils", "ops"].iter().all(|word| programs.contains(word)), "{programs}");
+    for node in NODES {
+        assert_eq!(sh(node, "systemctl show --value -p NeedDaemonReload ssh"), "no", "{node}");
+    }
+}
+
+fn lost_routes_are_noticed_and_come_back(lab: &Lab) {
+    let all_four = "[[ $(ip route show proto 75 | wc -l) == 4 ]] && iptables-save | grep -q 'keelson-pods.*MASQUERADE'";
+    sh("w2", "ip route flush proto 75; iptables-save | grep -v keelson-pods | iptables-restore");
+    eventually("the routes and the rules", || try_sh("w2", all_four));
+
+    sh("w2", "systemctl stop keelson-routes; ip route flush proto 75");
+    lab.run("status").exits(1).says("w2 lacks 4 of its routes");
+    lab.run("doctor").exits(1).says("pod-routes-missing");
+    assert!(lab.run("apply --yes").exits(0).ran("network/routes@w2"));
+    sh("w2", &format!("systemctl is-active keelson-routes; {all_four}"));
 }
 
 fn keeps_its_secrets(lab: &Lab, applied: &Ended) {
