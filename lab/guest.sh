@@ -3,7 +3,8 @@
 
 GUEST_PASSWORD=sesame-1234 # of the user ops, for sudo
 GUEST_PACKAGES=systemd,systemd-sysv,systemd-resolved,systemd-zram-generator,udev,dbus,libpam-systemd,openssh-server,sudo,kmod
-GUEST_PACKAGES+=,iproute2,procps,nftables,firewalld,network-manager,cloud-init,apt-utils,dnf,rpm,createrepo-c,busybox-static
+GUEST_PACKAGES+=,iproute2,procps,nftables,firewalld,network-manager,apt-utils,dnf,rpm,createrepo-c
+GUEST_PACKAGES+=,netcat-openbsd,python3-configobj,python3-jinja2,python3-jsonpatch,python3-jsonschema,python3-requests,python3-yaml
 
 # Debian's own build of User-Mode Linux has neither SMP nor netfilter, so this one is made from Debian's source package.
 guest_kernel() (
@@ -33,10 +34,12 @@ build_guests() {
   local kernel
   "$LAB/../scripts/setup" guests
   kernel=$(guest_kernel)
-  # iptables is left for Keelson to install, from a repository on the guest's own disk.
+  # iptables is left for Keelson to install, from a repository on the guest's own disk. Debian does not let cloud-init
+  # be installed beside firewalld, so that is only fetched.
   # shellcheck disable=SC2016
   debian guest.tar trixie minbase "$GUEST_PACKAGES" --customize-hook='mkdir -p "$1/srv/debs/partial" &&
-    APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq --download-only -o "Dir::Cache::Archives=$1/srv/debs" install iptables'
+    APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq --download-only -o "Dir::Cache::Archives=$1/srv/debs" install iptables &&
+    cd "$1/srv" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq download cloud-init'
   IMAGE=$NAME-current workbench /src/guest/disk "$kernel" "$GUEST_PASSWORD" </dev/null
 }
 

@@ -48,7 +48,7 @@ fn has_both_kinds_of_host() {
     let runtimes = sh("cp1", "kubectl get nodes -o jsonpath='{..containerRuntimeVersion}'");
     let majors = Vec::from_iter(runtimes.split(' ').map(|runtime| &runtime["containerd://".len()..][..1]));
     assert_eq!(majors, ["1", "2", "1", "1", "2"]);
-    let programs = sh("cp2", "sudo --version 2>&1; install --version; journalctl -t sudo -t sudo-rs -n 1");
+    let programs = sh("cp2", "sudo --version 2>&1; install --version; journalctl -t sudo -n 20");
     assert!(["sudo-rs", "uutils", "ops"].iter().all(|word| programs.contains(word)), "{programs}");
     for node in NODES {
         assert_eq!(sh(node, "systemctl show --value -p NeedDaemonReload ssh"), "no", "{node}");

@@ -12,7 +12,7 @@ scenarios! {
 
 /// Ends a run once the hosts are prepared.
 const GATE: &str = "steps:
-  - {id: user/gate, hosts: first, action: run, command: 'false', needsAll: [host/prepare], neededBy: [control-plane/init]}
+  - {id: user/gate, hosts: first, action: run, command: 'false', once: true, needsAll: [host/prepare], neededBy: [control-plane/init]}
 ";
 
 fn two_guests() -> Lab {
@@ -64,8 +64,7 @@ const LIKE_RHEL: &str = r#"mv /usr/bin/apt-get /root/
     systemctl enable --now NetworkManager"#;
 
 /// Its last stage goes on until /run/go is there, and only then holds apt's list lock for a while.
-const CLOUD_INIT: &str = r#"rm /etc/cloud/cloud-init.disabled
-    mkdir -p /var/lib/cloud/seed/nocloud && cd /var/lib/cloud/seed/nocloud
+const CLOUD_INIT: &str = r#"mkdir -p /var/lib/cloud/seed/nocloud && cd /var/lib/cloud/seed/nocloud
     echo 'instance-id: lab' >meta-data
     cat >user-data <<'END'
 #!/bin/sh
@@ -73,7 +72,9 @@ touch /run/waiting
 until [ -e /run/go ]; do sleep 1; done
 systemd-run --unit lock -p Type=notify -p NotifyAccess=all python3 -c 'import fcntl, os, time
 lock = open("/var/lib/apt/lists/lock", "w"); fcntl.lockf(lock, fcntl.LOCK_EX); os.system("systemd-notify --ready"); time.sleep(3600)'
-END"#;
+END
+    systemctl start cloud-init-main
+    systemctl start --no-block cloud-init-local cloud-init-network cloud-config cloud-final"#;
 
 const IS_PREPARED: &str = "[ $(wc -l </proc/swaps) = 1 ]
     [ $(stat -fc %T /sys/fs/cgroup) = cgroup2fs ]
@@ -88,7 +89,6 @@ fn preparation() -> String {
     lab.edit(|inventory| inventory["playbooks"] = json!(["gate.yaml"]));
     on("w1", LIKE_RHEL);
     on("cp1", CLOUD_INIT);
-    reboot(&["cp1"]);
     in_time("cloud-init's last stage", "cp1", "[ -e /run/waiting ]; [ $(wc -l </proc/swaps) = 3 ]");
 
     on("w1", "mv /usr/lib/modules/* /usr/lib/modules/99.0.0");

@@ -19,10 +19,12 @@ fn unregistered(cluster: &Cluster) -> impl Iterator<Item = &Node> {
 fn object(cluster: &Cluster, node: &Node, ranges: &[IpNet]) -> Value {
     let sizes = ["memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi"].map(|name| (name, "1Pi"));
     let room: Value = [("cpu", "10000"), ("pods", "10000")].into_iter().chain(sizes).collect();
+    let mut labels = node.config.as_ref().map(|config| config.labels.clone()).unwrap_or_default();
+    labels.insert("kubernetes.io/os".to_owned(), "linux".to_owned());
     json!({
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": node.name, "labels": {"kubernetes.io/os": "linux"}},
+        "metadata": {"name": node.name, "labels": labels},
         "spec": {"podCIDR": ranges.first(), "podCIDRs": ranges, "taints": taints::at_registration(cluster, node)},
         "status": {"capacity": room, "allocatable": room},
     })

@@ -37,13 +37,13 @@ scripts! {
     }
 
     /// Its input is kubeadm's configuration.
-    KubeadmImages<'a>("kubeadm config images", "prepare/kubeadm-images") {
+    KubeadmImages<'a>("kubeadm config images", "prepare/again", "prepare/kubeadm-images") {
         staged: Option<&'a str>,
         /// `list` or `pull`.
         verb: &'a str,
     }
 
-    Pull("pull", "prepare/pull") {
+    Pull("pull", "prepare/again", "prepare/pull") {
         images: Vec<String>,
     }
 

@@ -14,10 +14,13 @@ pub fn deleted_nodes_register_again(lab: &Lab) {
     };
     lab.assert_pods_reach_each_other();
     let before = kept();
+    // A kubelet that is running may report before it is restarted, and one that has stopped cannot.
+    sh("w2", "systemctl stop kubelet");
     sh("cp1", "kubectl delete node w1 w2");
     assert!(!lab.run("apply --yes").exits(0).ran("host/reset"));
     lab.assert_serving(&["cp1", "w1", "w2"]);
     assert_eq!(kept(), before);
+    assert!(!sh("w2", "journalctl -u kubelet").contains("Pod admission denied"));
     sh("cp1", "kubectl delete --ignore-not-found --grace-period 1 pod/server pod/client service/server");
     lab.assert_pods_reach_each_other();
     sh("cp1", "kubectl delete --grace-period 1 pod/server pod/client service/server");
