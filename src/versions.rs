@@ -70,7 +70,7 @@ pub(crate) static MINORS: [Minor; 7] = [
         oldest_containerd: OLDEST_CONTAINERD,
         tested_containerd: (1, 6),
         removed_gates: &[],
-        removed_kubelet_flags: &["cloud-config"],
+        removed_kubelet_flags: &["cloud-config", "register-schedulable"],
     },
     Minor {
         minor: 35,

@@ -53,7 +53,7 @@ for file in /etc/containerd/certs.d/*/hosts.toml /etc/keelson/{registries/*,prox
   /etc/NetworkManager/conf.d/keelson.conf; do
   if [[ -f $file ]] && read -r line <"$file" && [[ $line == *"Written by Keelson"* ]]; then sha256sum "$file"; fi
 done
-show /proc/swaps {,/var/lib/keelson/backup}/etc/containerd/config.toml /var/lib/keelson/cni-plugins
+show /proc/swaps {,/var/lib/keelson/backup}/etc/containerd/config.toml /var/lib/keelson/{cni-plugins,pinned-images}
 
 if [[ -L /run/systemd/units/invocation:firewalld.service ]]; then
   section firewalld-default

@@ -53,10 +53,10 @@ impl Install {
     }
 
     async fn new(cluster: &Live, release: &Release, record: Option<Record>, step: &StepContext) -> Result<Self> {
-        let digest = release.digest()?;
+        let (digest, rolls_out) = (release.digest()?, cluster.active().any(Node::rolls_out));
         let change = match record {
             None => Change::new(format!("install {}, checksum {digest:.12}", release.describe())),
-            Some(record) => match record.reasons(cluster.api().await?, release, step).await? {
+            Some(record) => match record.reasons(cluster.api().await?, release, rolls_out, step).await? {
                 reasons if reasons.is_empty() => return Ok(Self(None)),
                 reasons => {
                     Change::new(format!("apply {}, checksum {digest:.12}", release.describe())).with_details(reasons)

@@ -48,20 +48,23 @@ impl Record {
         config_maps::save(api, name, "record", &records::encode(self)).await
     }
 
-    /// Why the release must be applied again, a line each. None if it need not be.
-    pub(crate) async fn reasons(&self, api: &Api, release: &Release, step: &StepContext) -> Result<Vec<String>> {
+    /// Why the release must be applied again, a line each. None if it need not be. With `rolls_out`, nodes restart anyway.
+    pub(crate) async fn reasons(
+        &self,
+        api: &Api,
+        release: &Release,
+        rolls_out: bool,
+        step: &StepContext,
+    ) -> Result<Vec<String>> {
         if self.digest == release.digest()? {
             return self.faults(api).await;
         }
         if !release.lacks_only_host_ports(&self.digest)? {
             return Ok(vec!["its source or its settings have changed".to_owned()]);
         }
-        // That alone is no reason to restart a network's agents, while no pod misses it.
+        // That alone is no reason to restart a network's agents.
         let mut reasons = self.faults(api).await?;
-        reasons.extend(
-            host_ports::asker(api).await?.map(|pod| format!("the pod {pod} has a host port, which is ignored")),
-        );
-        match reasons.is_empty() {
+        match reasons.is_empty() && !rolls_out {
             true => step.warn(host_ports::LACK),
             false => reasons.push(host_ports::GAIN.to_owned()),
         }

@@ -104,18 +104,6 @@ fn cilium_serves_host_ports_and_one_that_does_not_is_told_from_a_change() {
 }
 
 #[test]
-fn only_a_pod_with_a_network_of_its_own_asks_for_host_ports() {
-    let asks = |host_network: bool, port: Value| {
-        let spec = json!({"hostNetwork": host_network, "containers": [{"name": "a"}, {"name": "b", "ports": [port]}]});
-        let pod = json!({"metadata": {"namespace": "web", "name": "ingress"}, "spec": spec});
-        host_ports::asks(serde_json::from_value(pod).unwrap())
-    };
-    assert_eq!(asks(false, json!({"containerPort": 80, "hostPort": 80})).unwrap(), "web/ingress");
-    assert_eq!(asks(true, json!({"containerPort": 80, "hostPort": 80})), None);
-    assert_eq!(asks(false, json!({"containerPort": 80})), None);
-}
-
-#[test]
 fn an_installed_network_moves_only_when_the_inventory_says_so() {
     let installed = Installed { name: "flannel".into(), release: "0.1.0".parse().unwrap(), sha256: "0".repeat(64) };
     let release =

@@ -32,7 +32,18 @@ impl Cluster {
                 "firewalld runs on {names}. Calico asks for it to be off, because its rules can override Calico's own"
             )
         });
-        lost.chain([unkept, booting, filtered].into_iter().flatten().map(|text| Note { id: None, host: None, text }))
-            .collect()
+        let stays = |node: &&Node| !node.absent && !node.is_entering() && !node.rolls_out();
+        let unmirrored = names(self.nodes.iter().filter(stays).filter(|node| self.skips_mirrors(node))).map(|names| {
+            format!(
+                "containerd on {names} skips its mirrors, because its config_path is a list. The next rollout mends that. \
+                 To have it now:\ncontainerd: {{plugins: {{io.containerd.cri.v1.images: {{use_local_image_pull: true}}}}}}"
+            )
+        });
+        lost.chain([unkept, booting, filtered, unmirrored].into_iter().flatten().map(|text| Note {
+            id: None,
+            host: None,
+            text,
+        }))
+        .collect()
     }
 }

@@ -39,7 +39,7 @@ pub(crate) enum Keeper {
     Running,
     /// Or not installed.
     Stopped,
-    /// It is not the one that a new node gets, and may run only at boot.
+    /// It or its script is not the one that a new node gets, and may run only at boot.
     Different,
 }
 
@@ -90,8 +90,8 @@ impl Routes {
 
     pub(crate) fn keeper_on(&self, facts: &HostFacts) -> Keeper {
         match [SCRIPT, UNIT_FILE].map(|path| facts.checksum(path).map(|_| self.is_written(facts, path))) {
-            [Some(_), Some(false)] => Keeper::Different,
-            [Some(_), Some(true)] if facts.runs(UNIT) => Keeper::Running,
+            [Some(true), Some(true)] if facts.runs(UNIT) => Keeper::Running,
+            [Some(false), Some(_)] | [Some(_), Some(false)] => Keeper::Different,
             _ => Keeper::Stopped,
         }
     }

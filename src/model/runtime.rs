@@ -36,6 +36,23 @@ impl Cluster {
         }
     }
 
+    /// Its containerd takes the list in `config_path` for one folder, and so finds no registry's files.
+    pub(crate) fn skips_mirrors(&self, node: &Node) -> bool {
+        let registries = &self.inventory.provision.registries;
+        let has_list = || {
+            let config: serde_json::Value =
+                toml::from_str(node.facts()?.software.containerd_config.as_deref()?).ok()?;
+            let [old, new] =
+                ["grpc.v1.cri", "cri.v1.images"].map(|it| &config["plugins"][format!("io.containerd.{it}")]);
+            let path = [old, new].into_iter().find_map(|plugin| plugin["registry"]["config_path"].as_str())?;
+            Some(path.contains(':') && new["use_local_image_pull"] != true)
+        };
+        !registries.is_empty()
+            && registries.iter().all(|registry| registry.access.user.is_none())
+            && self.installed_containerd(node).is_some_and(|version| versions::series(&version) >= (2, 1))
+            && has_list() == Some(true)
+    }
+
     /// The folder into which Keelson pulls the node's images. It pulls none for another runtime.
     pub(crate) fn image_store(&self, node: &Node) -> Option<String> {
         let config = node.facts()?.software.containerd_config.as_deref();

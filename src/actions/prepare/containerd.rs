@@ -88,7 +88,10 @@ pub(super) fn configure(
         disabled.retain(|name| !is_cri(name));
     }
     let cgroups = for_kubernetes(cluster, node, &format, &current, &mut config)?;
-    registries::configure(cluster, seen, version, &format, &mut config);
+    registries::configure(cluster, &format, &current, &mut config);
+    if node.is_entering() || node.rolls_out() {
+        registries::avoid_lists(cluster, seen, version, &format, &mut config);
+    }
     if imports(&current).any(|path| path == DROP_INS) {
         import_drop_ins(&mut config);
     }
@@ -100,6 +103,7 @@ pub(super) fn configure(
         return Ok(());
     }
 
+    registries::avoid_lists(cluster, seen, version, &format, &mut config);
     // A file that changes anyway is made ready for drop-ins. containerd refuses one of a later format than the file's,
     // and 1.x lets one replace a plugin's whole table.
     if number == 3 && own["version"].is_null() {

@@ -15,15 +15,24 @@ pub(super) struct Format {
 
 pub(super) const VERSION_2: Format =
     Format { runtime: "io.containerd.grpc.v1.cri", images: "io.containerd.grpc.v1.cri", sandbox: &["sandbox_image"] };
-/// Version 4 differs only in the servers' settings.
+/// Version 4 has the same names.
 pub(super) const VERSION_3: Format = Format {
     runtime: "io.containerd.cri.v1.runtime",
     images: "io.containerd.cri.v1.images",
     sandbox: &["pinned_images", "sandbox"],
 };
 
-/// Version 4 has these in plugins, and passes over them in silence.
-const SERVERS: [&str; 4] = ["/grpc", "/ttrpc", "/metrics", "/debug/address"];
+/// containerd moves these to their new places in a file of version 3, and passes over them in one of version 4.
+const MOVED: [&str; 8] = [
+    "/grpc",
+    "/ttrpc",
+    "/metrics",
+    "/debug/address",
+    "/plugins/io.containerd.grpc.v1.cri",
+    "/plugins/io.containerd.internal.v1.restart",
+    "/plugins/io.containerd.monitor.v1.cgroups",
+    "/plugins/io.containerd.runtime.v2.task",
+];
 
 pub(super) fn is_at_least(version: &Version, major: u64, minor: u64) -> bool {
     (version.major, version.minor) >= (major, minor)
@@ -36,8 +45,8 @@ pub(super) fn latest(version: &Version) -> u64 {
 
 /// The latest format in which all of `configs` keep their meaning, given that they suit version 3.
 pub(super) fn latest_for(version: &Version, configs: [&Value; 2]) -> u64 {
-    let sets_servers = configs.iter().any(|config| SERVERS.iter().any(|path| config.pointer(path).is_some()));
-    latest(version).min(if sets_servers { 3 } else { 4 })
+    let has_moved = configs.iter().any(|config| MOVED.iter().any(|path| config.pointer(path).is_some()));
+    latest(version).min(if has_moved { 3 } else { 4 })
 }
 
 pub(super) fn get<'a>(config: &'a Value, plugin: &str, path: &[&str]) -> &'a Value {

@@ -9,6 +9,7 @@ use crate::actions::prelude::*;
 use crate::actions::rollout::staged_for;
 use crate::artifacts::Reference;
 use crate::artifacts::bundle::REMAKE;
+use crate::encoding::sha256;
 use crate::kubeadm::diff;
 use crate::versions;
 
@@ -59,8 +60,8 @@ fn changes_images(node: &Node) -> bool {
     node.control_plane_update.iter().chain(&node.kubelet_update).any(|update| update.needs_images)
 }
 
-/// The bundle's images that the node lacks. A node that stays as it is does not depend on the bundle.
-pub(super) fn from_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>> {
+/// The bundle's images that the node needs. A node that stays as it is does not depend on the bundle.
+fn in_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>> {
     if !cluster.uses_containerd(node) {
         return Ok(Vec::new());
     }
@@ -75,7 +76,31 @@ pub(super) fn from_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>>
         bundle => bundle.ok().flatten().filter(|_| seen.0.runs("containerd.service") && seen.program("ctr").is_some()),
     };
     let images = bundle.into_iter().flat_map(|bundle| bundle.images(node.is_control_plane()));
-    Ok(images.filter(|image| !seen.has_image(image)).cloned().collect())
+    Ok(images.cloned().collect())
+}
+
+/// The bundle's images that the node lacks.
+pub(super) fn from_bundle(cluster: &Cluster, node: &Node) -> Result<Vec<String>> {
+    let (images, seen) = (in_bundle(cluster, node)?, Seen::of(node)?);
+    Ok(images.into_iter().filter(|image| !seen.has_image(image)).collect())
+}
+
+/// What a host records once it has pinned them.
+fn receipt(images: &[String]) -> String {
+    sha256(images.join("\n").as_bytes())
+}
+
+/// A node in service gets its pins with a rollout.
+fn lacks_pins(cluster: &Cluster, node: &Node) -> bool {
+    let is_pinned = |images: &[String]| node.shows(|facts| facts.software.pinned == Some(receipt(images)));
+    (node.is_entering() || node.rolls_out())
+        && in_bundle(cluster, node).is_ok_and(|it| !it.is_empty() && !is_pinned(&it))
+}
+
+async fn pin(cluster: &Cluster, node: &Node) -> Result<Outcome> {
+    let images = in_bundle(cluster, node)?;
+    node.ssh.ok(scripts::prepare::Pin { receipt: &receipt(&images), images }.command()).await?;
+    Ok(Outcome::Changed)
 }
 
 /// Only kubeadm knows the tags of etcd and CoreDNS, so here any will do. It pulls them itself if they are wrong.
@@ -102,9 +127,7 @@ async fn import(run: &Run, node: &Node, images: &[String], step: &StepContext) -
     let archive = run.artifacts.images(images, Seen::of(node)?.arch()?).await?;
     let _turn = run.artifacts.uploads.acquire().await;
     step.waiting(format!("{} images to arrive", images.len()));
-    let bundle = run.artifacts.bundle()?;
-    let pinned = bundle.iter().flat_map(|bundle| bundle.images(node.is_control_plane())).cloned().collect();
-    feed(node, scripts::prepare::Import { pinned }.command(), archive.into_reader()).await
+    feed(node, scripts::prepare::Import {}.command(), archive.into_reader()).await
 }
 
 fn kubeadm(run: &Run, node: &Node, verb: &str) -> Result<Command> {
@@ -133,7 +156,11 @@ impl Action for Images {
         if cluster.inventory.provision.artifacts.bundle.is_some() {
             let details =
                 from_bundle(cluster, node).unwrap_or_else(|error| vec![format!("apply will refuse: {error}")]);
-            return (!details.is_empty()).then(|| Change::new("import images from the bundle").with_details(details));
+            if details.is_empty() {
+                return lacks_pins(cluster, node)
+                    .then(|| Change::new("keep the kubelet from deleting the bundle's images"));
+            }
+            return Some(Change::new("import images from the bundle").with_details(details));
         }
         let needed = if node.is_entering() { !seems_complete(cluster, node).ok()? } else { changes_images(node) };
         let summary = format!("pull the images of Kubernetes {}", cluster.version().ok()?);
@@ -155,7 +182,7 @@ impl Action for Images {
         };
         let missing = lacking(node, &wanted).await?;
         if missing.is_empty() {
-            return Ok(Outcome::Unchanged);
+            return if bundled { pin(run, node).await } else { Ok(Outcome::Unchanged) };
         }
         let output = if bundled {
             import(run, node, &missing, step).await?
@@ -166,6 +193,7 @@ impl Action for Images {
         output.stdout.lines().chain(output.stderr.lines()).for_each(|line| step.output(line));
         let left = lacking(node, &missing).await?;
         match (&left[..], output.code) {
+            ([], 0) if bundled => pin(run, node).await,
             ([], 0) => Ok(Outcome::Changed),
             ([], code) => Err(Error::failed(format!("containerd failed on the images, with exit code {code}"))),
             _ if bundled => Err(Error::failed(format!("containerd did not import {}", left.join(", ")))),

@@ -4,6 +4,8 @@ use super::seen::Seen;
 use crate::actions::prelude::*;
 use crate::inventory::Cni;
 
+pub(super) const CAUSE: &str = "kernel-net-prereqs";
+
 /// These must be loaded by name.
 pub(super) fn to_load(cluster: &Cluster) -> Vec<&'static str> {
     let mut modules = vec!["overlay"];
@@ -44,15 +46,17 @@ impl<'a> Lacking<'a> {
         let mut names = [to_load(cluster), on_demand(cluster)].concat();
         names.retain(|name| !is_there(name));
         let names = names.join(", ");
-        if names.is_empty() {
+        if names.is_empty() || cluster.ignored.iter().any(|cause| cause == CAUSE) {
             return Ok(None);
         }
         if !seen.has_path(&format!("/lib/modules/{kernel}/modules.dep")) {
             return Err(Error::refused(format!(
                 "a reboot is needed: the kernel that runs, {kernel}, is not installed"
             ))
-            .with_cause("kernel-net-prereqs", format!("it cannot load {names}"))
-            .with_fix("reboot the host into the kernel that is installed"));
+            .with_cause(CAUSE, format!("it cannot load {names}"))
+            .with_fix(format!(
+                "reboot the host. If its kernel comes from outside and has them, add `--ignore {CAUSE}`"
+            )));
         }
         Ok(Some(Self { names, kernel }))
     }

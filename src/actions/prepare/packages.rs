@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::modules::Lacking;
+use super::modules::{self, Lacking};
 use super::seen::Seen;
 use super::task::{Survey, Task};
 use super::{kernel, proxy, runtime};
@@ -66,7 +66,7 @@ fn survey(cluster: &Cluster, node: &Node, seen: Seen) -> Result<Survey> {
     let mut modules = None;
     if let Some(lacking) = Lacking::on(cluster, node, seen)? {
         let package = modules.insert(lacking.package(manager.unwrap_or_default())?);
-        survey.need("kernel-net-prereqs", lacking.describe(package));
+        survey.need(modules::CAUSE, lacking.describe(package));
         survey.fix = Some(lacking.fix());
     }
     packages.extend(modules.as_deref());

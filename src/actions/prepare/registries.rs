@@ -12,31 +12,50 @@ use crate::artifacts::registry::{self, served_at};
 const HOSTS: &str = "/etc/containerd/certs.d";
 /// The other half of containerd 2.2's default path.
 const DOCKERS_HOSTS: &str = "/etc/docker/certs.d";
+const PATH: [&str; 2] = ["registry", "config_path"];
+const LOCAL_PULL: [&str; 1] = ["use_local_image_pull"];
 
-pub(super) fn configure(cluster: &Cluster, seen: Seen, version: &Version, format: &Format, config: &mut Value) {
-    let registries = &cluster.inventory.provision.registries;
-    if registries.is_empty() {
-        return;
-    }
-    let path = get(config, format.images, &["registry", "config_path"]).as_str().unwrap_or_default().to_owned();
+fn folders<'a>(config: &'a Value, format: &Format) -> Vec<&'a str> {
+    let path = get(config, format.images, &PATH).as_str().unwrap_or_default();
     let mut folders: Vec<&str> = path.split(':').filter(|folder| !folder.is_empty()).collect();
     if !folders.contains(&HOSTS) {
         folders.insert(0, HOSTS);
     }
-    // From 2.1 on, a pull goes through the transfer service, which takes a list of folders for the name of one.
-    if is_at_least(version, 2, 1) && registries.iter().all(|registry| registry.access.user.is_none()) {
-        folders.retain(|folder| *folder != DOCKERS_HOSTS || seen.has_any_in(DOCKERS_HOSTS));
-        if folders.len() > 1 {
-            set(config, VERSION_3.images, &["use_local_image_pull"], true.into());
-        }
+    folders
+}
+
+/// Adds the passwords and the folder of Keelson's files, but leaves the way of pulling as it is in `current`.
+pub(super) fn configure(cluster: &Cluster, format: &Format, current: &Value, config: &mut Value) {
+    let registries = &cluster.inventory.provision.registries;
+    if registries.is_empty() {
+        return;
     }
-    set(config, format.images, &["registry", "config_path"], folders.join(":").into());
-    // With a password, containerd leaves the transfer service out by itself.
+    let path = folders(current, format).join(":");
+    set(config, format.images, &PATH, path.into());
+    if *get(current, VERSION_3.images, &LOCAL_PULL) == true {
+        set(config, VERSION_3.images, &LOCAL_PULL, true.into());
+    }
     for registry in registries {
         if let Some((user, source)) = registry.access.user.as_ref().zip(registry.access.password.as_ref()) {
             let login = json!({"username": user, "password": proxy::password(cluster, source)});
             set(config, format.images, &["registry", "configs", served_at(&registry.name), "auth"], login);
         }
+    }
+}
+
+/// From 2.1 on, a pull goes through the transfer service, which takes a list of folders for the name of one.
+pub(super) fn avoid_lists(cluster: &Cluster, seen: Seen, version: &Version, format: &Format, config: &mut Value) {
+    let registries = &cluster.inventory.provision.registries;
+    // With a password, containerd leaves that service out by itself.
+    if registries.is_empty() || !is_at_least(version, 2, 1) || registries.iter().any(|it| it.access.user.is_some()) {
+        return;
+    }
+    let mut folders = folders(config, format);
+    folders.retain(|folder| *folder != DOCKERS_HOSTS || seen.has_any_in(DOCKERS_HOSTS));
+    let (path, is_list) = (folders.join(":"), folders.len() > 1);
+    set(config, format.images, &PATH, path.into());
+    if is_list {
+        set(config, VERSION_3.images, &LOCAL_PULL, true.into());
     }
 }
 

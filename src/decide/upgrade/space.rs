@@ -41,8 +41,11 @@ fn needs(cluster: &Cluster, node: &Node, takes_snapshot: bool) -> Vec<Need> {
     needs.into_iter().flatten().collect()
 }
 
-/// A line for each file system that is too full. The error says what could not be measured.
-fn shortages(needs: &[Need], facts: &UpgradeFacts) -> Result<Vec<String>, String> {
+/// By default, a kubelet deletes images and then evicts pods when less than this is free, in percent.
+const KUBELETS_RESERVE: u64 = 15;
+
+/// A line for each file system that would have less than `reserve` percent left. The error says what could not be measured.
+fn shortages(needs: &[Need], facts: &UpgradeFacts, reserve: u64) -> Result<Vec<String>, String> {
     let mut sums: BTreeMap<_, (&Disk, u64, Vec<&str>)> = BTreeMap::new();
     for Need { what, folder, bytes } in needs {
         let disk = facts.disks.get(folder).ok_or_else(|| format!("df says nothing of {folder}"))?;
@@ -58,25 +61,35 @@ fn shortages(needs: &[Need], facts: &UpgradeFacts) -> Result<Vec<String>, String
             uses.join(" and ")
         )
     };
-    Ok(sums.into_values().filter(|(disk, needed, _)| disk.free < *needed).map(line).collect())
+    Ok(sums
+        .into_values()
+        .filter(|(disk, needed, _)| disk.free < *needed + disk.identity.1 * 1024 / 100 * reserve)
+        .map(line)
+        .collect())
 }
 
 pub(super) fn check(cluster: &Cluster, _: &Minor) -> Vec<Objection> {
     let is_upgraded =
         |node: &&Node| node.control_plane_update.iter().chain(&node.kubelet_update).any(|it| it.from.is_some());
     let keeper = cluster.coordinator().filter(|_| cluster.needs_snapshot());
-    let (mut full, mut unknown) = (Vec::new(), Vec::new());
+    let (mut full, mut tight, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
     for node in cluster.active().filter(|node| !node.is_entering()).filter(is_upgraded) {
         let needs = needs(cluster, node, keeper.is_some_and(|it| it.name == node.name));
-        match node.upgrade_facts.as_ref().map_err(ToString::to_string).and_then(|facts| shortages(&needs, facts)) {
-            Ok(lines) if !lines.is_empty() => full.push((node, lines.join("; "))),
-            Err(why) if !needs.is_empty() => unknown.push((node, why)),
+        let facts = node.upgrade_facts.as_ref().map_err(ToString::to_string);
+        match [0, KUBELETS_RESERVE].map(|reserve| shortages(&needs, facts.clone()?, reserve)) {
+            [Ok(lines), _] if !lines.is_empty() => full.push((node, lines.join("; "))),
+            [_, Ok(lines)] if !lines.is_empty() => tight.push((node, lines.join("; "))),
+            [Err(why), _] if !needs.is_empty() => unknown.push((node, why)),
             _ => {}
         }
     }
+    let tight = Objection::about(tight, |hosts| {
+        let what = format!("the upgrade leaves less than {KUBELETS_RESERVE}% of a disk free on {hosts}");
+        Objection::caution("disk-space-low", what, "free some space, or the kubelet may delete images and evict pods")
+    });
     let full = Objection::about(full, |hosts| {
         let fix = "free that much space, or grow the file system";
         Objection::refusal("disk-space-low", format!("the upgrade does not fit on {hosts}"), fix)
     });
-    full.into_iter().chain(Objection::unknown("the free space", unknown)).collect()
+    full.into_iter().chain(tight).chain(Objection::unknown("the free space", unknown)).collect()
 }

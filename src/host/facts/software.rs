@@ -40,6 +40,8 @@ pub(crate) struct Software {
     pub(crate) containerd_original: Option<String>,
     /// The version that the inventory once pinned.
     pub(crate) cni_plugins: Option<Version>,
+    /// The checksum of the list of a bundle's images that were pinned last.
+    pub(crate) pinned: Option<String>,
     pub(crate) firewall: Option<Firewall>,
 }
 
@@ -103,6 +105,7 @@ impl Software {
             containerd_config: sections.text(CONTAINERD_CONFIG),
             containerd_original: sections.text(CONTAINERD_ORIGINAL),
             cni_plugins: sections.get("/var/lib/keelson/cni-plugins").and_then(|text| text.trim().parse().ok()),
+            pinned: sections.get("/var/lib/keelson/pinned-images").map(|text| text.trim().to_owned()),
             firewall: Firewall::parse(sections),
         }
     }

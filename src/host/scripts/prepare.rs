@@ -48,9 +48,12 @@ scripts! {
     }
 
     /// Its input is an archive of images.
-    Import("import", "prepare/import") {
-        /// All that the node needs from the bundle, new or not.
-        pinned: Vec<String>,
+    Import("import", "prepare/import") {}
+
+    Pin<'a>("pin", "prepare/pin") {
+        /// All that the node needs from the bundle.
+        images: Vec<String>,
+        receipt: &'a str,
     }
 
     Ready("prepare", "prepare/cri", "prepare/ready") {

@@ -198,6 +198,12 @@ fn what_a_host_already_has_needs_no_room() {
         facts.software.paths.insert("/var/lib/keelson/bin/1.34.3/kubelet".to_owned());
     };
     assert!(changed(&fake, staged).is_ok());
+
+    // The disk has 8,789 MB, of which 15% are 1,318.
+    for (free, is_tight) in [(1500, true), (1530, false)] {
+        show(&mut fake, "w1", "space /var/lib/keelson", &disk("/dev/vdc", free, "/"));
+        assert_notes(&fake, "less than 15% of a disk free on w1", is_tight);
+    }
 }
 
 fn with_old_client(from: &str, to: &str) -> FakeCluster {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::decisions::{config, file, host, in_service};
 use super::*;
-use crate::actions::prepare::{HEADER, containerd, kernel, packages, registries, seen::Seen};
+use crate::actions::prepare::{HEADER, containerd, kernel, packages, registries, runtime, seen::Seen};
 use crate::model::component::Update;
 use crate::testing::fake::PREPARED;
 
@@ -42,6 +42,7 @@ fn a_new_file_has_the_latest_format_that_keeps_its_settings_and_takes_drop_ins()
         ("2.3.4", "", (4, true)),
         ("2.3.4", "containerd: {debug: {level: warn}}", (4, true)),
         ("2.3.4", "containerd: {metrics: {address: '127.0.0.1:1338'}}", (3, false)),
+        ("2.3.4", "containerd: {plugins: {io.containerd.grpc.v1.cri: {enable_selinux: true}}}", (3, false)),
         ("2.3.4", "containerd: {version: 2}", (2, false)),
     ] {
         assert_eq!(header(&config(&with_containerd(version, settings, "", ""))), expected, "{version} {settings}");
@@ -54,7 +55,7 @@ fn a_file_in_service_moves_to_the_latest_format_only_when_it_changes_anyway() {
     let changed = in_service(with_containerd("2.3.4", "containerd: {oom_score: 1}", "", &written()));
     assert_eq!(header(&config(&changed)), (4, true));
 
-    let moved = file(&changed, &crate::actions::prepare::runtime::TASK, "config.toml");
+    let moved = file(&changed, &runtime::TASK, "config.toml");
     let again = |settings: &str| in_service(with_containerd("2.3.4", settings, "", &moved));
     assert_eq!(planned(&again("containerd: {oom_score: 1}")), [""; 0]);
     assert_eq!(header(&config(&again("versions: {containerd: 2.2.7}"))), (3, true));
@@ -88,6 +89,20 @@ fn the_transfer_service_never_gets_a_list_of_folders() {
 }
 
 #[test]
+fn a_list_of_folders_on_a_node_in_service_gets_a_note_and_waits_for_a_rollout() {
+    let text =
+        format!("version = 3\n[plugins.'{IMAGES}'.registry]\nconfig_path = '/etc/containerd/certs.d:/srv/hosts'");
+    let mut member = in_service(with_containerd("2.1.9", MIRROR, "", &text));
+    let rewrites = |cluster: &Live| planned(cluster).contains(&format!("write {}", containerd::CONFIG));
+    let is_noted = |cluster: &Live| cluster.notes().iter().any(|note| note.text.contains("skips its mirrors"));
+    assert!(!rewrites(&member) && is_noted(&member));
+    member.nodes[0].kubelet_update = Some(Update::default());
+    assert!(rewrites(&member) && !is_noted(&member));
+    let mended = in_service(with_containerd("2.1.9", MIRROR, "", &file(&member, &runtime::TASK, "config.toml")));
+    assert!(!rewrites(&mended) && !is_noted(&mended));
+}
+
+#[test]
 fn a_migrated_file_looks_for_plugins_where_pod_networks_put_them() {
     let text = format!("version = 3\n[plugins.'{RUNTIME}'.cni]\nbin_dir = ''\nbin_dirs = ['/usr/lib/cni']");
     let cni = &config(&with_containerd("2.1.9", "", "", &text))["plugins"][RUNTIME]["cni"];
@@ -112,6 +127,10 @@ fn modules_are_installed_for_the_kernel_that_runs() {
     assert!(plan("dnf", other, "").starts_with("apply will refuse: a reboot is needed"));
     assert_eq!(plan("dnf", own, "/xt_addrtype.ko\n/xt_comment.ko\n/xt_conntrack.ko"), "");
     assert_eq!(plan("dnf", "", ""), "");
+
+    let mut monolithic = host("", &[], &software(&format!("kernel 6.1.0-provider\n{other}")));
+    monolithic.ignored = vec!["kernel-net-prereqs".to_owned()];
+    assert_eq!(planned(&monolithic), [""; 0]);
 }
 
 #[test]

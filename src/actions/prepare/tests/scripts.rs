@@ -111,6 +111,17 @@ async fn a_bare_host_gets_a_working_containerd_and_its_images_from_a_bundle() {
     assert!(runtime::TASK.plan(&run, &run.nodes[0]).is_none() && images::Images.plan(&run, &run.nodes[0]).is_none());
     let good = machine.sh("cat /etc/containerd/config.toml").await;
 
+    // A run is cut short between the import and the pins.
+    let pins =
+        "ctr -n k8s.io images list -q 'labels.\"io.cri-containerd.pinned\"==pinned' | grep -c example.test || true";
+    assert_eq!(machine.sh(pins).await, "2\n");
+    let unpin = "ctr -n k8s.io images label example.test/app:1 io.cri-containerd.pinned=";
+    machine.sh(&format!("{unpin} && rm /var/lib/keelson/pinned-images")).await;
+    let run = machine.observe(&settings).await;
+    assert!(images::Images.plan(&run, &run.nodes[0]).is_some() && machine.sh(pins).await == "1\n");
+    machine.run(&run, &images::Images).await.unwrap();
+    assert_eq!(machine.sh(pins).await, "2\n");
+
     // Settings come, and go without a trace.
     let more = "proxy: {url: 'http://proxy.test'}\ncontainerd: {debug: {level: warn}}\n\
                 registries: [{name: example.test, mirrors: ['http://mirror.test']}]";
