@@ -29,13 +29,14 @@ if runs etcd || runs kube-apiserver; then
   exit 1
 fi
 
+owned='KUBE-|CNI-|keelson-pods|FLANNEL-|CILIUM_|\<cali[-:]'
 for program in iptables ip6tables; do
   rules=$("$program-save" 2>/dev/null) || continue
-  if [[ $rules == *@(KUBE-|CNI-|keelson-pods)* ]]; then
-    grep -v -e KUBE- -e CNI- -e keelson-pods <<<"$rules" | "$program-restore" -w || echo "some $program rules remain"
+  if grep -qE "$owned" <<<"$rules"; then
+    grep -vE "$owned" <<<"$rules" | "$program-restore" -w || echo "some $program rules remain"
   fi
 done
-for family in ip ip6; do nft delete table $family kube-proxy 2>/dev/null || true; done
+for table in ip:{kube-proxy,flannel-ipv4} ip6:{kube-proxy,flannel-ipv6}; do nft delete table "${table%:*}" "${table#*:}" 2>/dev/null || true; done
 for family in -4 -6; do ip $family route flush proto 75 2>/dev/null || true; done
 for link in cni0 flannel.1 flannel-v6.1 vxlan.calico vxlan-v6.calico cilium_host cilium_vxlan; do ip link delete $link 2>/dev/null || true; done
 

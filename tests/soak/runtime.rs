@@ -123,14 +123,11 @@ fn pinned() -> String {
     has("kube-scheduler").unwrap();
     sh(
         "w1",
-        "printf '%s\n' 'imageGCHighThresholdPercent: 1' 'imageGCLowThresholdPercent: 0' >>/var/lib/kubelet/config.yaml
-        systemctl restart containerd",
+        "sed -i 's/^imageMinimumGCAge.*/imageMinimumGCAge: 1s/' /var/lib/kubelet/config.yaml
+        echo 'evictionHard: {imagefs.available: 99.9%}' >>/var/lib/kubelet/config.yaml
+        systemctl restart kubelet",
     );
-    // The kubelet collects when it starts, and then every five minutes.
-    eventually("the other image to be collected", || {
-        sh("w1", "systemctl restart kubelet; sleep 10");
-        has("kube-scheduler").map_or(Ok(()), Err)
-    });
+    eventually("the other image to be collected", || has("kube-scheduler").map_or(Ok(()), Err));
     has("coredns").unwrap();
     "An unused image from the bundle stays, while another is collected".into()
 }
