@@ -179,7 +179,9 @@ impl Cluster {
     pub(crate) fn count_actions(&mut self) {
         self.totals = Totals::default();
         self.totals.entering = self.nodes.iter().filter(|node| node.is_entering()).count();
-        self.totals.registering = self.nodes.iter().filter(|node| node.is_registering(self.state)).count();
+        // A Node that Keelson has made has no address until its kubelet takes it over.
+        let registers = |node: &&Node| node.action == NodeAction::Repair && node.is_half_joined();
+        self.totals.registering = self.nodes.iter().filter(registers).count();
         self.totals.leaving = self.nodes.iter().filter(|node| node.action == NodeAction::Leave).count();
     }
 

@@ -166,7 +166,8 @@ fn suspects(cluster: &Cluster, node: &Node, part: Component) -> Vec<&'static str
         Component::ControlPlane => node.is_control_plane() && node.shows(HostFacts::has_etcd_data),
         Component::Kubelet => node.role != Role::Balancer && cluster.state == ClusterState::Running,
     };
-    let settled = !node.is_pending(Pending::Join) && !node.is_pending(Pending::Init);
+    // A join that only stands for a new Node leaves the records as they were.
+    let settled = (!node.is_pending(Pending::Join) || node.applied(part).is_some()) && !node.is_pending(Pending::Init);
     if !(is_there && settled && node.is_usable() && !node.absent && node.shows(HostFacts::has_kubelet_credentials)) {
         return Vec::new();
     }

@@ -12,10 +12,11 @@ pub(super) struct Init;
 #[async_trait]
 impl Action for Init {
     fn plan(&self, cluster: &Cluster, node: &Node) -> Option<Change> {
-        Some(Change::new(match node.state {
-            NodeState::HalfInitialised => "finish the phases that an earlier kubeadm init left undone".to_owned(),
-            _ => format!("create the cluster with kubeadm init, Kubernetes {}", cluster.version().ok()?),
-        }))
+        Some(match node.state {
+            NodeState::HalfInitialised => Change::new("finish the phases that an earlier kubeadm init left undone")
+                .with_details(vec!["kubeadm's ConfigMaps are written anew from the inventory".to_owned()]),
+            _ => Change::new(format!("create the cluster with kubeadm init, Kubernetes {}", cluster.version().ok()?)),
+        })
     }
 
     fn files(&self, cluster: &Cluster, node: &Node) -> Result<Vec<File>> {

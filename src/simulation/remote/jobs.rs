@@ -140,12 +140,6 @@ impl Script {
     }
 
     async fn upload_documents(&self, documents: &[String; 3], count: usize) -> Done {
-        let had_edit = |world: &mut World| {
-            world.any_store().and_then(|store| store.documents()).is_some_and(|it| it[1].contains(EDIT))
-        };
-        if had_edit(&mut self.sim.state().world) && !documents[1].contains(EDIT) {
-            self.sim.state().world.events.push(Event::EditUndone);
-        }
         for (index, text) in documents.iter().enumerate().take(count) {
             self.write("upload a ConfigMap", |store| (store.set_document(index, text), true).1).await?;
         }
@@ -370,7 +364,14 @@ impl Script {
     }
 
     async fn upload(&self) -> Done {
-        self.upload_documents(&self.config(layout::PHASE_CONFIG)?, 2).await
+        let documents = self.config(layout::PHASE_CONFIG)?;
+        let had_edit = |world: &mut World| {
+            world.any_store().and_then(|store| store.documents()).is_some_and(|it| it[1].contains(EDIT))
+        };
+        if had_edit(&mut self.sim.state().world) && !documents[1].contains(EDIT) {
+            self.sim.state().world.events.push(Event::EditUndone);
+        }
+        self.upload_documents(&documents, 2).await
     }
 
     async fn reset(&self) -> Done {
