@@ -171,10 +171,10 @@ impl Session {
         bytes.extend(command.stdin.unwrap_or_default());
         let with_password = self.host.peer.settings.sudo_password.is_some();
         let input = self.pipe.input.clone();
-        // If this fails the connection is gone, which reading reports.
-        let _ = input.channel.exec(true, command::login_line(with_password)).await;
         if with_password {
             self.answer_sudo().await?;
+        } else {
+            self.log_in(false).await;
         }
         let feed = async {
             if input.send(bytes).await && close_stdin {
@@ -195,6 +195,11 @@ impl Session {
         if begun { Ok(()) } else { Err(self.not_started()) }
     }
 
+    async fn log_in(&mut self, with_password: bool) {
+        // If this fails the connection is gone, which reading reports.
+        let _ = self.pipe.input.channel.exec(true, command::login_line(with_password)).await;
+    }
+
     /// Sends the password only in answer to sudo's prompt, and nothing else until the marker shows that sudo is done.
     async fn answer_sudo(&mut self) -> Result<()> {
         let peer = self.host.peer.clone();
@@ -208,6 +213,8 @@ impl Session {
             turn = None;
             verdict.clone()?;
         }
+        // Not before its turn: a sudo that waits for the password keeps the others on its connection from asking.
+        self.log_in(true).await;
         let mut answered = false;
         let verdict = loop {
             if memmem::find(&self.stdout, MARKER).is_some() {

@@ -3,7 +3,9 @@
 use super::ready::nodes_ready;
 use crate::actions::prelude::*;
 use crate::engine::wait;
+use crate::error::{Kind, Symptom};
 use crate::inventory::Cni;
+use crate::model::pool::Pool;
 use crate::observe::{dns, endpoint};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -32,7 +34,7 @@ impl Action for Verify {
         let from = endpoint::outsider(run).unwrap_or(node);
         let answered =
             wait::until(step, "a request through the endpoint", PATIENCE, || endpoint::authenticates(run, from));
-        run.unless_interrupted(answered).await?;
+        run.unless_interrupted(answered).await.map_err(|error| with_empty_pool(run, error))?;
         if run.cni() != Cni::None {
             let resolved =
                 wait::until(step, "CoreDNS to answer across nodes", 2 * PATIENCE, || dns::answers(run, step));
@@ -44,6 +46,21 @@ impl Action for Verify {
             Pending::clear(&holder.ssh, &[Pending::Verify]).await?;
         }
         Ok(Outcome::Unchanged)
+    }
+}
+
+/// An operator may have taken the last node out of rotation, and Keelson does not undo that.
+fn with_empty_pool(cluster: &Cluster, error: Error) -> Error {
+    let staying = || cluster.control_plane().filter(|node| node.is_active());
+    let stays_out = |pool: &Pool, node: &Node| {
+        pool.enables(&node.name) == Some(false) && !node.is_entering() && !node.is_pending(Pending::Rotation)
+    };
+    let empty = cluster.pools.iter().find(|pool| pool.is_managed() && staying().all(|node| stays_out(pool, node)));
+    match empty.zip(staying().next()).filter(|_| error.kind == Kind::Failed && !error.shows(Symptom::Interrupted)) {
+        Some((pool, first)) => Error::refused(format!("every control-plane node is out of {}", pool.label))
+            .with_seen(error.message.clone())
+            .with_fix(format!("put one back: keelson lb enable {}", first.name)),
+        None => error,
     }
 }
 

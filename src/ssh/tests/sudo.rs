@@ -20,6 +20,18 @@ async fn the_password_never_reaches_the_command_whether_or_not_sudo_asks() {
     assert!(!sshd.read("sudo.log").contains(PASSWORD));
 }
 
+/// Such a sudo lets one command on a connection ask at a time, and not always the first.
+#[tokio::test]
+async fn first_commands_side_by_side_get_past_a_sudo_that_remembers() {
+    let sshd = with_users("", "echo 'Defaults timestamp_timeout=5' >>etc/sudoers").await;
+    for _ in 0..5 {
+        let host = node(&sshd, &Ssh { sudo_password: secret(PASSWORD), ..as_user(&sshd, "asked") });
+        for output in join_all((0..4).map(|_| host.run(script("id -u")))).await {
+            assert_eq!(output.unwrap().stdout, "0\n");
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_wrong_password_is_tried_once() {
     let sshd = with_users("", "").await;
