@@ -3,12 +3,11 @@
 use super::etcd::Undo;
 use crate::encoding;
 use crate::host::facts::{HostFacts, KubeletCertificate, KubeletConf};
-use crate::host::layout::{ETCD_MANIFEST, KUBELET_CONFIG, KUBELET_FLAGS};
+use crate::host::layout::{ETCD_MANIFEST, KUBELET_CONFIG, KUBELET_FLAGS, STATIC_PODS};
 use crate::host::records::Component;
 use crate::host::scripts::StartControlPlane;
 
-const PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
-/// The phases of `kubeadm init` that write their manifests.
+/// The phases of `kubeadm init` that write the static pods' manifests.
 const PHASES: [&str; 4] =
     ["etcd local", "control-plane apiserver", "control-plane controller-manager", "control-plane scheduler"];
 
@@ -38,7 +37,7 @@ pub(crate) fn start<'a>(now: &HostFacts, mending: &'a Mending) -> StartControlPl
         || conf == KubeletConf::Missing
         || (conf == KubeletConf::Stored && now.pki.kubelet == KubeletCertificate::Missing);
     // A kubelet may have backed off from a pod for five minutes, and it registers its Node only when it starts.
-    let is_stuck = mending.unregistered || !PODS.iter().all(|pod| now.static_pods.runs(pod));
+    let is_stuck = mending.unregistered || !STATIC_PODS.iter().all(|pod| now.static_pods.runs(pod));
     let manifests = Component::ControlPlane.files().iter().zip(PHASES);
     StartControlPlane {
         new_kubelet_conf,

@@ -11,6 +11,7 @@ pub(crate) const ETCD_CLIENT_KEY: &str = "/etc/kubernetes/pki/apiserver-etcd-cli
 /// What reaches the API and etcd.
 pub(crate) const CREDENTIALS: [&str; 4] = [ADMIN_CONF, ETCD_CA, ETCD_CLIENT_CERTIFICATE, ETCD_CLIENT_KEY];
 
+pub(crate) const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub(crate) const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub(super) const CONTAINERD_ORIGINAL: &str = "/var/lib/keelson/backup/etc/containerd/config.toml";
 
@@ -36,6 +37,7 @@ pub(crate) const DISCOVERY: &str = "/run/keelson/discovery.conf";
 pub(crate) const PHASE_CONFIG: &str = "/run/keelson/phases.yaml";
 
 pub(crate) const MANIFESTS: &str = "/etc/kubernetes/manifests";
+pub(crate) const STATIC_PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 pub(crate) const ETCD_MANIFEST: &str = "/etc/kubernetes/manifests/etcd.yaml";
 pub(crate) const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 pub(crate) const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";

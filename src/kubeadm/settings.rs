@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Edit, defaults, edited, merge, render};
 use crate::error::Result;
+use crate::host::layout::STATIC_PODS;
 use crate::inventory::{Endpoint, Inventory, flag_in};
 
 const KUBE_PROXY: &str = include_str!("../../templates/kubeadm/kube-proxy.yaml");
-const STATIC_PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

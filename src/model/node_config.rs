@@ -73,7 +73,7 @@ fn registration(cluster: &Cluster, node: &Node, settings: &Settings, origin: &Va
     let addresses: Vec<String> = node.addresses.iter().map(ToString::to_string).collect();
     let mut registration = json!({
         "name": node.name,
-        "criSocket": "unix:///run/containerd/containerd.sock",
+        "criSocket": format!("unix://{}", layout::CONTAINERD_SOCKET),
         "kubeletExtraArgs": [{"name": "node-ip", "value": addresses.join(",")}],
     });
     merge(&mut registration, &origin["kept"]);

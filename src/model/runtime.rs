@@ -5,6 +5,7 @@ use semver::Version;
 use super::cluster::Cluster;
 use super::node::Node;
 use super::node_config;
+use crate::host::layout::CONTAINERD_SOCKET;
 use crate::inventory::Care;
 use crate::inventory::overlaid;
 use crate::versions;
@@ -13,7 +14,7 @@ impl Cluster {
     /// A node whose `criSocket` is another runtime's is left to its owner.
     pub(crate) fn uses_containerd(&self, node: &Node) -> bool {
         let socket = node_config::cri_socket(self, node);
-        socket.as_str().is_none_or(|socket| socket.ends_with("/run/containerd/containerd.sock"))
+        socket.as_str().is_none_or(|socket| socket.ends_with(CONTAINERD_SOCKET))
     }
 
     /// What the inventory has for the node's `config.toml`.

@@ -25,7 +25,7 @@ const FRESH: Duration = Duration::from_secs(2);
 pub(super) struct Listings(BTreeMap<usize, (Listing, Instant)>);
 
 impl Listings {
-    /// A refusal never ages, so that a wrong password is not tried again.
+    /// An error from a balancer that was reached never ages: it may be a wrong password, which must not be tried again.
     pub(super) fn still_good_at(mut self, time: Instant) -> Self {
         self.0.retain(|_, (listing, came)| {
             *came + FRESH >= time || listing.as_ref().is_err_and(|error| !error.is_unreachable())

@@ -83,9 +83,9 @@ fn rewrite(value: &mut Value, change: &dyn Fn(&str) -> String) {
 /// What the release before 0.2.0 stored has whole paths, some of them inside checksums.
 pub(crate) fn changes(kept: &Value, workspace: &Workspace) -> Vec<String> {
     let inventory = &*workspace.inventory;
-    let forms =
-        [portable(workspace), json!(inventory)].map(|now| between(kept.clone(), condense(now, inventory), inventory));
-    forms.into_iter().min_by_key(Vec::len).unwrap_or_default()
+    let against = |now: Value| between(kept.clone(), condense(now, inventory), inventory);
+    let changes = against(portable(workspace));
+    if changes.is_empty() { changes } else { std::cmp::min_by_key(changes, against(json!(inventory)), Vec::len) }
 }
 
 fn between(mut kept: Value, mut now: Value, inventory: &Inventory) -> Vec<String> {

@@ -10,6 +10,7 @@ use crate::actions::rollout::staged_for;
 use crate::artifacts::Reference;
 use crate::artifacts::bundle::REMAKE;
 use crate::encoding::sha256;
+use crate::host::layout::CONTAINERD_SOCKET;
 use crate::kubeadm::diff;
 use crate::versions;
 
@@ -45,7 +46,7 @@ pub(crate) fn kubeadm_config(cluster: &Cluster) -> String {
         "apiVersion": version,
         "kind": "InitConfiguration",
         "localAPIEndpoint": {"advertiseAddress": "192.0.2.1"},
-        "nodeRegistration": {"name": "node", "criSocket": "unix:///run/containerd/containerd.sock"},
+        "nodeRegistration": {"name": "node", "criSocket": format!("unix://{CONTAINERD_SOCKET}")},
     });
     format!("{node}\n---\n{config}\n")
 }

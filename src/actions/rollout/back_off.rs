@@ -6,6 +6,7 @@
 
 use crate::actions::prelude::*;
 use crate::clients::cri;
+use crate::host::layout::{CONTAINERD_SOCKET, STATIC_PODS};
 use crate::model::node_config;
 
 /// The kubelet's longest delay, and a minute for the program to start.
@@ -15,9 +16,8 @@ pub(super) const LONGEST: Duration = Duration::from_secs(360);
 /// fails, the kubelet may hold the pods back.
 pub(super) async fn forget_stops(cluster: &Cluster, node: &Node) {
     let socket = node_config::cri_socket(cluster, node);
-    let socket = socket.as_str().unwrap_or("/run/containerd/containerd.sock").trim_start_matches("unix://");
-    let pods = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
-    let pods = pods.map(|pod| format!("{pod}-{}", node.name));
+    let socket = socket.as_str().unwrap_or(CONTAINERD_SOCKET).trim_start_matches("unix://");
+    let pods = STATIC_PODS.map(|pod| format!("{pod}-{}", node.name));
     if let Err(error) = cri::remove_ended(&node.ssh, socket, &pods).await {
         tracing::debug!("the ended containers of {} stay: {error}", node.name);
     }

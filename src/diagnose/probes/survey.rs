@@ -11,6 +11,7 @@ use super::{Scope, bounded};
 use crate::clients::cri::{self, Runtime};
 use crate::diagnose::finding::Finding;
 use crate::error::{Error, Result};
+use crate::host::layout::CONTAINERD_SOCKET;
 use crate::host::scripts;
 use crate::host::sections::Sections;
 use crate::model::cluster::Cluster;
@@ -123,7 +124,7 @@ async fn runtime(cluster: &Cluster, node: &Node) -> Runtime {
         return cri::ask(&node.ssh, socket.trim_start_matches("unix://")).await;
     }
     // The flags of a kubelet that Keelson did not set up need not name its runtime.
-    let usual = cri::ask(&node.ssh, "/run/containerd/containerd.sock").await;
+    let usual = cri::ask(&node.ssh, CONTAINERD_SOCKET).await;
     if !matches!(usual, Runtime::Answers(_)) {
         for socket in ["/run/crio/crio.sock", "/run/cri-dockerd.sock"] {
             if let found @ Runtime::Answers(_) = cri::ask(&node.ssh, socket).await {
