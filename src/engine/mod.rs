@@ -36,6 +36,9 @@ pub(crate) enum When {
     Always,
     /// As `Always`, if one of them failed. Otherwise it is not needed, which counts as success.
     OnFailure,
+    /// As `OnSuccess`, for a step that only stands for its `needs`. The steps after it see their failure as its own.
+    #[serde(skip)]
+    Gathered,
 }
 
 #[derive(Clone, Debug)]

@@ -189,11 +189,14 @@ impl<'a> Schedule<'a> {
         let state = |need: &usize| self.steps[*need].state;
         let unmet = step.needs.iter().find(|need| state(need) != State::Succeeded);
         let outside = self.steps[index].claims[CHAIN].is_some_and(|claim| !self.claims[claim].admitted);
+        let failed = step.needs.iter().any(|need| state(need) == State::Failed);
         match (step.when, unmet) {
-            (When::OnFailure, _) if !step.needs.iter().any(|need| state(need) == State::Failed) => {
-                self.skip(index, Skip::NotNeeded);
+            (When::OnFailure, _) if !failed => self.skip(index, Skip::NotNeeded),
+            (When::Gathered, Some(&need)) if failed => {
+                self.skip(index, Skip::Need(need));
+                self.steps[index].state = State::Failed;
             }
-            (When::OnSuccess, Some(&need)) => self.skip(index, Skip::Need(need)),
+            (When::OnSuccess | When::Gathered, Some(&need)) => self.skip(index, Skip::Need(need)),
             (_, Some(_)) if outside => self.skip(index, Skip::NotAdmitted),
             _ => self.proceed(index),
         }

@@ -87,8 +87,7 @@ impl Plan {
                 Some(across_hosts(&done, &entry.needs_all, &entry.after_all)).filter(|it| it.len() > 0).map(Rc::new);
             let mut on_host = HashMap::new();
             let hosts = entry.hosts.select(cluster);
-            // A step that follows a failure must see the one that failed.
-            let gathers = hosts.len() > FEW_HOSTS && entry.when != When::OnFailure;
+            let gathers = hosts.len() > FEW_HOSTS;
             for index in hosts {
                 let node = &cluster.nodes[index];
                 let own = entry.needs.iter().filter_map(|id| done.get(id.as_str())?.get(&index)).flatten();
@@ -105,7 +104,7 @@ impl Plan {
                             summary: change.summary.clone(),
                             needs: long.needs.clone(),
                             after: long.after.clone(),
-                            when: When::OnSuccess,
+                            when: When::Gathered,
                             lock: None,
                             chain: None,
                             rank: 0,

@@ -1,5 +1,7 @@
 //! Single behaviours of the executor.
 
+use std::collections::BTreeSet;
+
 use tokio::sync::Notify;
 
 use super::*;
@@ -72,6 +74,30 @@ async fn a_failed_rollout_cleans_up_its_host_and_admits_no_other() {
     let report = run(steps, quiet(), |index, _| async move { fail_if(index == 3) }).await;
     assert_eq!((report.failed[0].0, report.not_run), (3, vec![6, 8]));
     assert!([0, 1, 2, 4, 5].iter().all(|step| report.finished.contains(step)));
+}
+
+#[tokio::test]
+async fn a_gathering_step_passes_on_a_failure_but_not_a_skip() {
+    let with = |id: &str, needs: &[usize], when| Step { when, ..step(id, needs) };
+    for (failing, ran) in [(None, &[0, 1, 2, 3, 4, 6][..]), (Some(0), &[0, 2]), (Some(2), &[0, 1, 2, 5])] {
+        let steps = vec![
+            step("first@a", &[]),
+            step("second@a", &[0]),
+            step("second@b", &[]),
+            with("inner@a", &[1, 2], When::Gathered),
+            with("outer@a", &[3], When::Gathered),
+            with("undo@a", &[4], When::OnFailure),
+            step("next@a", &[4]),
+        ];
+        let started = Arc::new(Mutex::new(BTreeSet::new()));
+        let noted = started.clone();
+        let report = run(steps, quiet(), move |index, _| {
+            noted.lock().unwrap().insert(index);
+            async move { fail_if(Some(index) == failing) }
+        });
+        assert_eq!(Vec::from_iter(report.await.failed.iter().map(|(step, _)| *step)), Vec::from_iter(failing));
+        assert_eq!(Vec::from_iter(started.lock().unwrap().iter().copied()), ran);
+    }
 }
 
 #[tokio::test]

@@ -281,15 +281,19 @@ fn many_hosts_that_wait_for_many_wait_through_one_step() {
       - {id: first, hosts: workers, action: kubeadm-join}
       - {id: skipped, hosts: workers, action: tidy-host, needsAll: [first]}
       - {id: second, hosts: workers, action: kubeadm-join, needs: [skipped]}
-      - {id: soft, hosts: workers, action: kubeadm-join, afterAll: [second]}";
+      - {id: soft, hosts: workers, action: kubeadm-join, afterAll: [second]}
+      - {id: undo, hosts: workers, action: kubeadm-join, needsAll: [soft], when: onFailure}";
     let cluster = planned(&FakeCluster::blank(1, 300)).cluster;
     let planned = Planned { plan: Plan::new(&Playbook::parse(&[playbook]).unwrap(), &cluster).unwrap(), cluster };
-    assert_eq!(planned.plan.listed().iter().map(|step| step.needs.len()).sum::<usize>(), 4 * 300);
+    assert_eq!(planned.plan.listed().iter().map(|step| step.needs.len()).sum::<usize>(), 6 * 300);
     assert!(planned.needs("second@w300", "first@w7"));
     // A failure among those must not hold the last ones back.
     let gather = planned.step("steps/gather-2@w1");
     assert_eq!((gather.needs.len(), gather.after.len()), (0, 300));
     assert_eq!(planned.step("soft@w9").needs, [planned.index("steps/gather-2@w1")]);
+    assert_eq!(planned.step("undo@w9").needs, [planned.index("steps/gather-3@w1")]);
+    assert_eq!(planned.step("steps/gather-3@w1").when, When::Gathered);
+    assert!(Playbook::parse(&["steps: [{id: a, hosts: workers, action: tidy-host, when: gathered}]"]).is_err());
 }
 
 #[test]
