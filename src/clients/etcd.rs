@@ -208,6 +208,7 @@ impl Etcd {
     pub(crate) async fn compact(&self) -> Result<()> {
         let request = json!({"revision": self.status().await?.revision.to_string(), "physical": true});
         match self.call_within(MAINTENANCE, "kv/compaction", request).await {
+            // etcd gives a future revision the same gRPC code, so its own clients go by the text too.
             Err(error) if !error.message.contains("has been compacted") => Err(error),
             _ => Ok(()),
         }

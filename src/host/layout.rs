@@ -11,7 +11,6 @@ pub(crate) const ETCD_CLIENT_KEY: &str = "/etc/kubernetes/pki/apiserver-etcd-cli
 /// What reaches the API and etcd.
 pub(crate) const CREDENTIALS: [&str; 4] = [ADMIN_CONF, ETCD_CA, ETCD_CLIENT_CERTIFICATE, ETCD_CLIENT_KEY];
 
-pub(crate) const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub(crate) const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub(super) const CONTAINERD_ORIGINAL: &str = "/var/lib/keelson/backup/etc/containerd/config.toml";
 

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 /// Where the control plane finds each of `controlPlaneFiles`.
 pub(crate) const FILES_FOLDER: &str = "/etc/kubernetes/keelson/files";
+/// The `criSocket` of a node that is given none.
+pub(crate) const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 
 fn strategic() -> String {
     "strategic".into()

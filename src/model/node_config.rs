@@ -9,6 +9,7 @@ use crate::clients::token;
 use crate::error::Result;
 use crate::host::layout;
 use crate::host::records::Component;
+use crate::inventory::CONTAINERD_SOCKET;
 use crate::kubeadm::{DERIVED_FLAGS, Edit, Settings, edited, kubelet_flags, merge, merged, render, to_yaml};
 use crate::ssh::File;
 use crate::{encoding, versions};
@@ -73,7 +74,7 @@ fn registration(cluster: &Cluster, node: &Node, settings: &Settings, origin: &Va
     let addresses: Vec<String> = node.addresses.iter().map(ToString::to_string).collect();
     let mut registration = json!({
         "name": node.name,
-        "criSocket": format!("unix://{}", layout::CONTAINERD_SOCKET),
+        "criSocket": format!("unix://{}", CONTAINERD_SOCKET),
         "kubeletExtraArgs": [{"name": "node-ip", "value": addresses.join(",")}],
     });
     merge(&mut registration, &origin["kept"]);

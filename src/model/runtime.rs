@@ -5,7 +5,7 @@ use semver::Version;
 use super::cluster::Cluster;
 use super::node::Node;
 use super::node_config;
-use crate::host::layout::CONTAINERD_SOCKET;
+use crate::inventory::CONTAINERD_SOCKET;
 use crate::inventory::Care;
 use crate::inventory::overlaid;
 use crate::versions;

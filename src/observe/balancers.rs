@@ -150,7 +150,7 @@ mod tests {
     use crate::testing::fake::FakeCluster;
 
     #[test]
-    fn only_a_refusal_outlasts_a_slow_look_at_the_cluster() {
+    fn only_the_error_of_a_reached_balancer_outlasts_a_slow_look_at_the_cluster() {
         let now = Instant::now();
         let kept = |later: Duration| {
             let answers = [Ok(Default::default()), Err(Error::unreachable("away")), Err(Error::refused("password"))];

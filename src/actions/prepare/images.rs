@@ -10,7 +10,7 @@ use crate::actions::rollout::staged_for;
 use crate::artifacts::Reference;
 use crate::artifacts::bundle::REMAKE;
 use crate::encoding::sha256;
-use crate::host::layout::CONTAINERD_SOCKET;
+use crate::inventory::CONTAINERD_SOCKET;
 use crate::kubeadm::diff;
 use crate::versions;
 

@@ -6,7 +6,8 @@
 
 use crate::actions::prelude::*;
 use crate::clients::cri;
-use crate::host::layout::{CONTAINERD_SOCKET, STATIC_PODS};
+use crate::host::layout::STATIC_PODS;
+use crate::inventory::CONTAINERD_SOCKET;
 use crate::model::node_config;
 
 /// The kubelet's longest delay, and a minute for the program to start.

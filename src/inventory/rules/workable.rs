@@ -8,9 +8,8 @@ use serde_json::Value;
 
 use super::kubeadm::{ARGUMENT_LISTS, setting};
 use crate::inventory::report::Report;
-use crate::inventory::{Cni, FILES_FOLDER, Inventory, Kubeadm, flag_in, paths_in};
+use crate::inventory::{CONTAINERD_SOCKET, Cni, FILES_FOLDER, Inventory, Kubeadm, flag_in, paths_in};
 
-const CONTAINERD: &str = "/run/containerd/containerd.sock";
 /// etcd's data can be below these, and cannot be one of them.
 const SHARED_FOLDERS: [&str; 8] = ["/", "/etc", "/etc/kubernetes", "/home", "/usr", "/var", "/var/lib", "/var/log"];
 /// A reboot or a reset empties these, or they belong to the system.
@@ -78,7 +77,8 @@ fn socket(text: &str) -> String {
 
 fn runtimes(kubeadm: &Kubeadm, nodes: usize, report: &mut Report) {
     let given = |part: &Value| part["nodeRegistration"]["criSocket"].as_str().map(socket);
-    let [init, join] = [&kubeadm.init, &kubeadm.join].map(|part| given(part).unwrap_or_else(|| CONTAINERD.to_owned()));
+    let [init, join] =
+        [&kubeadm.init, &kubeadm.join].map(|part| given(part).unwrap_or_else(|| CONTAINERD_SOCKET.to_owned()));
     if init != join && nodes > 1 {
         let part = if given(&kubeadm.join).is_some() { "join" } else { "init" };
         report.add(
