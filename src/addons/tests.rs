@@ -155,6 +155,18 @@ fn only_what_a_release_made_and_no_other_needs_is_deleted() {
 }
 
 #[test]
+fn a_released_object_is_known_by_its_mark() {
+    for (name, is_made) in [("addon-made", true), ("addon-found", false)] {
+        let mut live: Value = crate::testing::released::object(name);
+        assert_eq!(apply::has_made(&live), is_made, "{name}");
+        // Judged by its writers alone, each would now pass for the other.
+        live["metadata"]["managedFields"] =
+            if is_made { json!([]) } else { json!([{"manager": "keelson", "operation": "Apply"}]) };
+        assert_eq!(apply::has_made(&live), is_made, "{name}");
+    }
+}
+
+#[test]
 fn an_installed_network_moves_only_when_the_inventory_says_so() {
     let installed = Installed { name: "flannel".into(), release: "0.1.0".parse().unwrap(), sha256: "0".repeat(64) };
     let release =

@@ -54,13 +54,14 @@ pub(crate) async fn revoke(api: &Api, secret_name: &str) -> Result<()> {
     api.system::<Secret>().delete(secret_name).await
 }
 
+fn name_if_own(secret: Secret) -> Option<String> {
+    let is_own = secret.data?.get("description")?.0 == DESCRIPTION.as_bytes();
+    secret.metadata.name.filter(|_| is_own)
+}
+
 /// The Secrets of all of Keelson's tokens. An operator's own are left out.
 pub(crate) async fn leftovers(api: &Api) -> Result<Vec<String>> {
-    let ours = |secret: Secret| {
-        let is_ours = secret.data?.get("description")?.0 == DESCRIPTION.as_bytes();
-        secret.metadata.name.filter(|_| is_ours)
-    };
-    Ok(api.system().list(ListParams::default().fields(&format!("type={KIND}")), ours).await?.0)
+    Ok(api.system().list(ListParams::default().fields(&format!("type={KIND}")), name_if_own).await?.0)
 }
 
 /// A Secret that holds a service account's token.
@@ -75,10 +76,29 @@ pub(crate) struct Stored {
 /// The annotation for [`Stored::rotation`].
 pub(crate) const ROTATION: &str = "keelson/rotation";
 
-pub(crate) async fn stored(api: &Api) -> Result<Vec<Stored>> {
-    let read = |Secret { metadata, .. }| {
+impl Stored {
+    fn of(Secret { metadata, .. }: Secret) -> Option<Self> {
         let rotation = metadata.annotations.and_then(|mut all| all.remove(ROTATION));
-        Some(Stored { namespace: metadata.namespace?, name: metadata.name?, rotation })
-    };
-    Ok(api.all().list(ListParams::default().fields("type=kubernetes.io/service-account-token"), read).await?.0)
+        Some(Self { namespace: metadata.namespace?, name: metadata.name?, rotation })
+    }
+}
+
+pub(crate) async fn stored(api: &Api) -> Result<Vec<Stored>> {
+    Ok(api.all().list(ListParams::default().fields("type=kubernetes.io/service-account-token"), Stored::of).await?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::released::object;
+
+    #[test]
+    fn released_secrets_are_known_by_their_marks() {
+        assert_eq!(name_if_own(object("join-token")).as_deref(), Some("bootstrap-token-pmb1fg"));
+        let mut operators: Secret = object("join-token");
+        operators.data.as_mut().unwrap().get_mut("description").unwrap().0 = b"For the new rack".into();
+        assert_eq!(name_if_own(operators), None);
+        let Stored { namespace, name, rotation } = Stored::of(object("reissued-token")).unwrap();
+        assert_eq!((&*namespace, &*name, rotation.as_deref()), ("default", "legacy", Some("f8e4cb122c7bc70c")));
+    }
 }

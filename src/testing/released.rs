@@ -10,10 +10,12 @@ use serde_json::{Value, json};
 use crate::artifacts::testing::step;
 use crate::artifacts::{Arch, Artifact, Checksum, Store, Wanted};
 use crate::backup::{self, Backup, shelf};
+use crate::balancer::builtin::floating;
 use crate::clients::nodes::NodeObject;
 use crate::engine::journal::Journal;
 use crate::host::facts::HostFacts;
-use crate::host::layout::{DECRYPTION, ENCRYPTION, RECORDS};
+use crate::host::job;
+use crate::host::layout::{self, DECRYPTION, ENCRYPTION, RECORDS};
 use crate::host::records::{self, Component, Pending};
 use crate::kubeadm::Recorded;
 use crate::kubeadm::rotation::{self, Trust};
@@ -24,10 +26,13 @@ use crate::plan::saved::Saved;
 use crate::reconcile::journals::Context;
 use crate::state::manual_drains::Orders;
 use crate::state::places::Seat;
+use crate::testing::fake::FakeCluster;
 use crate::{addons, encoding, model};
 
 const CLUSTER_ID: &str = "d6413a8b7bd3fe5c";
 const ROTATION_ID: &str = "26a5e5fd048b8ad6";
+/// A restore that is under way knows its backup by this.
+const BACKUP_CHECKSUM: &str = "97d3ef5c4291b91c61c56894a7e9d3ba7d080e5f823b4998e6a3ac2d7b3235b5";
 /// The backup's passphrase is `Apache-2.0`. Cargo sets this for every test, and a test cannot set one of its own.
 const PASSPHRASE_ENV: &str = "CARGO_PKG_LICENSE";
 
@@ -37,6 +42,11 @@ fn path(name: &str) -> PathBuf {
 
 pub(crate) fn text(name: &str) -> String {
     fs::read_to_string(path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+}
+
+/// An object of the Kubernetes API.
+pub(crate) fn object<T: DeserializeOwned>(name: &str) -> T {
+    serde_json::from_str(&text(&format!("objects/{name}.json"))).unwrap()
 }
 
 /// A later release may add fields.
@@ -134,13 +144,14 @@ fn marks_and_what_was_applied_open() {
 #[test]
 fn unfinished_work_of_every_kind_opens() {
     let checksum = encoding::sha256(b"a backup");
-    let kinds: [(&str, &str, Pending, &[&str]); 10] = [
+    let kinds: [(&str, &str, Pending, &[&str]); 11] = [
         ("hosts/cp1", "rekey", Pending::Rekey, &["encryption-key", "begin", ROTATION_ID]),
         ("hosts/cp1", "rotation", Pending::Rotation, &["haproxy 172.29.0.10/control-plane"]),
         ("hosts/cp1", "update", Pending::Update, &[]),
         ("hosts/cp3", "hold", Pending::ManualDrain, &[]),
         ("generated/host", "init", Pending::Init, &[]),
         ("generated/host", "join", Pending::Join, &[]),
+        ("generated/registering", "join", Pending::Join, &[Pending::REGISTERING]),
         ("generated/host", "uncordon", Pending::Uncordon, &[]),
         ("generated/host", "rewrite", Pending::Rewrite, &[]),
         ("generated/host", "proof", Pending::Verify, &[]),
@@ -153,6 +164,21 @@ fn unfinished_work_of_every_kind_opens() {
     }
     let join = &facts("generated/host").records.pending[&Pending::Join];
     assert_eq!(join.settings[Component::Kubelet.name()]["version"], "v1.34.3");
+}
+
+/// These hold no format of Keelson's, and say something by being there.
+#[test]
+fn unfinished_work_is_sought_where_it_was_left() {
+    for (sought, left) in [
+        (layout::PARKED, "/var/lib/keelson/parked"),
+        (layout::PREVIOUS_MANIFESTS, "/var/lib/keelson/previous/manifests"),
+        (layout::PREVIOUS_PKI, "/var/lib/keelson/previous/pki"),
+        (layout::NEWER_ETCD, "/var/lib/keelson/previous/newer-etcd.yaml"),
+        (&floating::drain_mark().path, "/etc/keelson/address/drained"),
+        (job::UNIT, "keelson-job.service"),
+    ] {
+        assert_eq!(sought, left);
+    }
 }
 
 #[test]
@@ -178,6 +204,15 @@ fn the_config_maps_open() {
     assert!(addon.ready && addon.network.is_none());
     let network: addons::record::Record = record("generated/keelson-network/record");
     assert_eq!((&*network.network.unwrap().name, network.helm.as_deref()), ("cilium", Some("kube-system")));
+}
+
+#[test]
+fn a_node_loses_only_the_label_and_the_taint_that_its_inventory_set() {
+    let mut node = NodeObject::from(object::<k8s_openapi::api::core::v1::Node>("node"));
+    node.taints.push(json!({"key": "example.test/theirs", "effect": "NoSchedule"}));
+    let cluster = FakeCluster::running(1, 1).cluster();
+    let (_, lines) = model::taints::correction(&cluster, cluster.node("w1").unwrap(), &node).unwrap();
+    assert_eq!(lines, ["- label tier", "- taint example.test/gpu:NoSchedule"]);
 }
 
 /// Keelson knows the file by its checksum, so other bytes would have it written again on every node.
@@ -206,8 +241,16 @@ fn the_backup_opens() {
     assert_eq!(backup.snapshot_sum, encoding::sha256(&snapshot));
     assert!(backup.authorities().is_complete());
     assert_eq!(Vec::from_iter(backup.other_files().into_iter().map(|file| file.path)), [DECRYPTION, ENCRYPTION]);
-    // A restore that is under way knows its backup by this.
-    assert_eq!(backup.checksum, "97d3ef5c4291b91c61c56894a7e9d3ba7d080e5f823b4998e6a3ac2d7b3235b5");
+    assert_eq!(backup.checksum, BACKUP_CHECKSUM);
+}
+
+#[test]
+fn the_backup_opens_for_each_kind_of_recipient() {
+    for kind in ["x25519", "post-quantum"] {
+        let keys = backup::Keys { identity_file: Some(path(&format!("generated/{kind}.key"))), ..Default::default() };
+        let backup = Backup::read(&path(&format!("generated/{kind}.tar.age")), &keys, &mut Vec::new()).unwrap();
+        assert_eq!(backup.checksum, BACKUP_CHECKSUM, "{kind}");
+    }
 }
 
 #[test]

@@ -194,3 +194,17 @@ pub(super) fn hide_secrets(file: &mut File) {
         file.content = crate::secret::redact(&text).replace("[hidden]", proxy::STAND_IN).into_bytes();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::facts::HostFacts;
+
+    #[test]
+    fn a_released_config_is_known_as_keelsons() {
+        let is_known = |text: &str| is_own(Seen(&HostFacts::parse(&format!("\x1e{CONFIG}\n{text}\x1eend\n")).unwrap()));
+        let text = crate::testing::released::text("containerd.toml");
+        assert!(is_known(&text));
+        assert!(!is_known(text.split_once('\n').unwrap().1));
+    }
+}

@@ -14,12 +14,13 @@ use crate::clients::api::Api;
 use crate::clients::pods::Pod;
 use crate::clients::{config_maps, evict, token};
 use crate::engine::wait;
-use crate::error::OrFail;
 use crate::kubeadm::rotation::RotatedKey;
 use crate::model::key_rotation::{PODS_NEED_RESTART, Stage};
 
 /// A pod that is newer than this ConfigMap has the new credentials. The API's own clock dates both.
 pub(super) const MARKER: &str = "keelson-rotation";
+/// Its key, which holds the rotation's id.
+const ID: &str = "id";
 const WORKLOADS_AT_ONCE: usize = 8;
 /// For each batch of one workload's pods.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -40,14 +41,20 @@ fn line(pod: &Pod) -> String {
     }
 }
 
+/// `None` if the marker is another rotation's.
+fn time_of(marker: ConfigMap, id: &str) -> Option<Timestamp> {
+    let created = Timestamp::from_second(marker.metadata.creation_timestamp?.0.as_second()).ok()?;
+    (marker.data?.get(ID)? == id).then_some(created)
+}
+
 async fn marked_time(api: &Api, id: &str) -> Result<Timestamp> {
-    if config_maps::read(api, MARKER, "id").await?.is_none_or(|found| found != id) {
-        api.system::<ConfigMap>().delete(MARKER).await?;
-        config_maps::save(api, MARKER, "id", id).await?;
+    let read = async || Ok::<_, Error>(api.system().get(MARKER).await?.and_then(|marker| time_of(marker, id)));
+    if let Some(time) = read().await? {
+        return Ok(time);
     }
-    let created = api.system().get(MARKER).await?.and_then(|map: ConfigMap| map.metadata.creation_timestamp);
-    Timestamp::from_second(created.ok_or_else(|| Error::failed(format!("{MARKER} has gone")))?.0.as_second())
-        .or_fail(MARKER)
+    api.system::<ConfigMap>().delete(MARKER).await?;
+    config_maps::save(api, MARKER, ID, id).await?;
+    read().await?.ok_or_else(|| Error::failed(format!("{MARKER} has gone, or is another rotation's")))
 }
 
 /// The pods to evict now, out of all that a workload has. `spare` of the new ones need not be ready, since as many old
@@ -181,6 +188,13 @@ mod tests {
         };
         let pods = Vec::from_iter(pods.chars().map(pod));
         next_batch(&pods, since, spare).ok().map(|batch| batch.iter().map(|pod| pod.name.as_str()).collect())
+    }
+
+    #[test]
+    fn a_released_marker_keeps_its_time_for_its_own_rotation() {
+        let time = |id| time_of(crate::testing::released::object("keelson-rotation"), id).map(|it| it.to_string());
+        assert_eq!(time("f8e4cb122c7bc70c").as_deref(), Some("2027-01-01T07:46:12Z"));
+        assert_eq!(time("another"), None);
     }
 
     #[test]

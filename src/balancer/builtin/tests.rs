@@ -303,11 +303,14 @@ fn an_endpoint_that_cannot_move_is_refused() {
 }
 
 #[tokio::test]
-async fn released_members_open() {
+async fn a_released_balancer_keeps_its_members_and_its_cluster() {
     let bench = blank(Sshd::start().await).await;
     let folder = bench.haproxy.path(FOLDER);
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("members.cfg"), crate::testing::released::text("generated/members.cfg")).unwrap();
+    fs::write(folder.join("cluster"), crate::testing::released::text("generated/balancer-cluster")).unwrap();
+    let other = Builtin::under(&bench.driver.root, bench.sshd.host().await, "staging");
+    assert!(other.unconfigure().await.unwrap_err().message.ends_with(r#"is the balancer of cluster "prod""#));
     let entries = bench.driver.view().await.unwrap().unwrap().entries;
     let entries = Vec::from_iter(entries.iter().map(|it| format!("{} {} {}", it.name, it.address, it.enabled)));
     assert_eq!(entries, ["cp1 192.0.2.11:6443 true", "cp2 [2001:db8::12]:6443 false"]);
