@@ -257,3 +257,15 @@ fn a_bundle_from_a_newer_keelson_is_refused() {
     std::fs::write(folder.path().join("b"), tar(&[("keelson-bundle.json", br#"{"version": 2}"#)])).unwrap();
     assert!(Bundle::open(&folder.path().join("b")).err().unwrap().message.ends_with("a newer Keelson wrote it"));
 }
+
+#[test]
+fn an_image_is_private_if_its_registry_has_a_login() {
+    let registries = json!([
+        {"name": "closed.test", "user": "ops", "password": {"env": "CARGO_PKG_NAME"}},
+        {"name": "open.test", "mirrors": ["https://mirror.test"]},
+    ]);
+    let folder = tempdir().unwrap();
+    let store = store(folder.path(), json!({"registries": registries}));
+    let images = ["closed.test/a:1", "open.test/a:1", "unlisted.test/a:1"];
+    assert_eq!(images.map(|image| store.is_private(image)), [true, false, false]);
+}

@@ -102,3 +102,53 @@ impl Depot {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    use super::*;
+    use crate::host::scripts::transit::Verify;
+    use crate::ssh::testing::Sshd;
+
+    #[tokio::test]
+    async fn a_host_keeps_only_the_file_with_the_given_checksum() {
+        let (sshd, sum) = (Sshd::start().await, &*crate::encoding::sha256(b"right"));
+        let host = sshd.host().await;
+        for content in ["right", "wrong"] {
+            let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let port = listener.local_addr().unwrap().port().into();
+            let _holder = AbortOnDropHandle::new(tokio::spawn(async move {
+                loop {
+                    let mut reader = BufReader::new(listener.accept().await.unwrap().0);
+                    if reader.read_line(&mut String::new()).await.unwrap() > 0 {
+                        reader.write_all(content.as_bytes()).await.unwrap();
+                    }
+                }
+            }));
+            let mirror = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&mirror, content).unwrap();
+            let url = format!("file://{}", mirror.path().display());
+
+            for way in ["url", "host", "upload", "direct"] {
+                let depot = tempfile::tempdir().unwrap();
+                let folder = depot.path().to_str().unwrap();
+                let file = &format!("{folder}/{sum}.part");
+                if ["upload", "direct"].contains(&way) {
+                    fs::write(file, content).unwrap();
+                }
+                let (url, peer) = ((way == "url").then_some(&*url), (way == "host").then_some("127.0.0.1"));
+                let command = match way {
+                    "direct" => Verify { file, sum }.command(),
+                    _ => Fetch { folder, sum, size: 5, url, peer, port }.command(),
+                };
+                let output = host.run(command).await.unwrap();
+                let kept = fs::read_dir(folder).unwrap().count();
+                let seen = (output.code, kept, output.stderr.contains("is not the file with the SHA-256"));
+                assert_eq!(seen, if content == "right" { (0, 1, false) } else { (1, 0, true) }, "{way}: {content}");
+            }
+        }
+    }
+}
